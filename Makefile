@@ -1,0 +1,43 @@
+# Every target does its own set-up, in .venv and .tools.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+VENV := .venv/.installed
+BUF := $(CURDIR)/.tools/node_modules/.bin/buf
+PYTEST := $(BIN)/pytest
+
+.PHONY: demo test lint stubs pins bench
+
+demo: $(VENV)
+	$(BIN)/veilml demo
+
+$(VENV): pyproject.toml requirements/dev.txt
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q -c requirements/dev.txt uv; }
+	$(BIN)/uv pip install -q -p .venv -r requirements/dev.txt -e .
+	touch $@
+
+$(BUF):
+	npm install --silent --prefix .tools @bufbuild/buf@1
+
+test: $(VENV)
+	$(PYTEST) -n 2 --dist loadfile --ignore tests/console --ignore tests/clients --ignore tests/deploy
+
+lint: $(VENV) $(BUF)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BUF) lint protos
+	$(BIN)/python protos/generate.py --check
+
+stubs: $(VENV)
+	$(BIN)/python protos/generate.py
+
+COMPILE := uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate
+pins: $(VENV)
+	$(BIN)/$(COMPILE) pyproject.toml --group dev -o requirements/dev.txt
+	$(BIN)/$(COMPILE) --group services -c requirements/dev.txt -o requirements/services.txt
+
+bench: $(VENV)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+include $(wildcard clients/*.mk clients/python/*.mk deploy/*.mk tests/*/*.mk)

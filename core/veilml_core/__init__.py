@@ -1,0 +1,1 @@
+"""The cryptographic blocks and both protocols, free of I/O. Applications use `veilml` instead."""

@@ -1,0 +1,68 @@
+"""A model as the protocol sees it: an integer table, and rows that pick and scale its lines."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilml_core.errors import InputError, Reason
+
+MAX_CLASSES = 1024
+MAX_WIDTH = 128
+MAX_NUMBER_BITS = 32
+MAX_TERMS = 1 << 19
+MAX_TABLE_BITS = 1 << 29
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The public outline of a table W over the integers modulo 2^width.
+
+    W has a column for each class but the first, which scores 0. Its lines are the bias, then entries
+    1 and up of each choice (entry 0 adds nothing), then one line for each number. A row's scores are
+    the bias, plus its chosen entries, plus its numbers times their lines. The highest score wins, and
+    the lowest class on a tie. Any two scores of a row must differ by less than 2^(width - 1).
+    """
+
+    classes: int
+    width: int
+    choices: tuple[int, ...] = ()  # entries of each choice
+    numbers: tuple[int, ...] = ()  # bits of each number
+
+    def __post_init__(self) -> None:
+        if self.classes > MAX_CLASSES or len(self.choices) + len(self.numbers) > MAX_TERMS:
+            limits = f"{MAX_CLASSES} classes and {MAX_TERMS} terms"
+            raise InputError(f"A model may have at most {limits}.", reason=Reason.TOO_LARGE)
+        if (
+            self.classes < 1
+            or not 8 <= self.width <= MAX_WIDTH
+            or min(self.choices, default=2) < 2
+            or not 1 <= min(self.numbers, default=1) <= max(self.numbers, default=1) <= MAX_NUMBER_BITS
+        ):
+            raise InputError("The model's shape is out of range.", reason=Reason.MALFORMED_MESSAGE)
+        if self.lines * max(self.columns, 1) * self.width > MAX_TABLE_BITS:
+            limit = f"{MAX_TABLE_BITS >> 23} MiB"
+            raise InputError(f"The model's integer table is larger than {limit}.", reason=Reason.TOO_LARGE)
+
+    @cached_property
+    def lines(self) -> int:
+        return 1 + sum(self.choices) - len(self.choices) + len(self.numbers)
+
+    @property
+    def columns(self) -> int:
+        return self.classes - 1
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A user's rows, encoded for one shape."""
+
+    choices: NDArray[np.uint32] = field(repr=False)  # [rows, len(shape.choices)]
+    numbers: NDArray[np.uint32] = field(repr=False)  # [rows, len(shape.numbers)]
+
+    def __len__(self) -> int:
+        return len(self.choices)
+
+    def __getitem__(self, span: slice) -> "Rows":
+        return Rows(self.choices[span], self.numbers[span])

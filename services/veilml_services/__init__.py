@@ -1,0 +1,1 @@
+"""The model-store, the key-holder and the protocol-runner."""
