@@ -1,0 +1,76 @@
+"""The token: the private key that an owner hands to users, outside the cloud."""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from veilml_core.errors import InputError, Reason, VeilError
+from veilml_core.paillier import DEFAULT_BITS, PrivateKey
+from veilml_core.symmetric import digest
+
+FORMAT = "veilml-token"
+VERSION = 1
+MAX_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Token:
+    owner: str
+    name: str
+    key: PrivateKey = field(repr=False)
+
+    @classmethod
+    def generate(cls, owner: str, name: str, bits: int = DEFAULT_BITS) -> "Token":
+        return cls(owner, name, PrivateKey.generate(bits, fast=True))
+
+    def export_secret(self) -> bytes:
+        """The contents of a token file."""
+        fields = {"format": FORMAT, "version": VERSION, "owner": self.owner, "name": self.name}
+        fields |= {"key": self.key.export_secret(), "checksum": self._checksum()}
+        return json.dumps(fields, indent=2).encode() + b"\n"
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Token":
+        try:
+            fields = json.loads(data[:MAX_BYTES])
+            newer = fields["format"] == FORMAT and fields["version"] > VERSION
+            if not newer:
+                token = cls(fields["owner"], fields["name"], PrivateKey.import_secret(fields["key"]))
+                if (fields["format"], fields["checksum"]) != (FORMAT, token._checksum()):
+                    raise ValueError
+                return token
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, VeilError):
+            raise InputError("The token is damaged, or is no token.", reason=Reason.DAMAGED_TOKEN) from None
+        raise InputError("The token comes from a newer veilml.", reason=Reason.UNSUPPORTED_VERSION)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Token":
+        try:
+            with open(path, "rb") as file:
+                return cls.from_bytes(file.read(MAX_BYTES))
+        except OSError as error:
+            raise InputError(f"Cannot read the token {path}: {error.strerror}.") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that only its owner can read. A lost token is a lost model, so replace nothing."""
+        target = Path(path)
+        try:
+            if target.exists() and target.stat().st_size:
+                if target.read_bytes() == self.export_secret():
+                    return
+                raise InputError(
+                    f"{path} already holds something else.", "Choose another file for the token."
+                )
+            with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as file:
+                file.write(self.export_secret())
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(file.name, target)
+        except OSError as error:
+            raise InputError(f"Cannot write the token {path}: {error.strerror}.") from None
+
+    def _checksum(self) -> str:
+        parts = (self.owner, self.name, *self.key.export_secret().values())
+        return digest("token", *(part.encode() for part in parts))[:8].hex()
