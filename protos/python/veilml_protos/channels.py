@@ -1,0 +1,66 @@
+"""How clients and services connect to each other."""
+
+import ipaddress
+import json
+from collections.abc import Sequence
+
+import grpc
+
+MAX_MESSAGE_BYTES = 16 << 20
+MAX_SCHEMA_BYTES = 12 << 20
+KEEPALIVE_MS = 20_000
+KEEPALIVE_TIMEOUT_MS = 10_000
+
+Option = tuple[str, int | str]
+
+_OPTIONS: list[Option] = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", KEEPALIVE_MS),
+    ("grpc.keepalive_timeout_ms", KEEPALIVE_TIMEOUT_MS),
+    ("grpc.http2.ping_timeout_ms", KEEPALIVE_TIMEOUT_MS),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # One name may stand for many replicas. Its TXT records are not asked for: that can take seconds.
+    ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
+    ("grpc.service_config_disable_resolution", 1),
+    # Otherwise a new channel inherits the connections, and the backoff, of older ones.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+def open_channel(
+    address: str,
+    ca: bytes | None = None,
+    *,
+    key: bytes | None = None,
+    certificate: bytes | None = None,
+    options: Sequence[Option] = (),
+) -> grpc.Channel:
+    """A TLS channel to HOST:PORT, which spreads its calls over all the addresses of HOST.
+
+    `ca`, `key` and `certificate` are PEM. Without `ca`, the public authorities are trusted. Replicas
+    without a common name may be given as IPv4 addresses: "10.0.0.1:7443,10.0.0.2:7443".
+    """
+    chosen = dict(_OPTIONS)
+    first = address.partition(",")[0]
+    if is_loopback(first):
+        chosen["grpc.enable_http_proxy"] = 0
+    if first != address:
+        address, chosen["grpc.default_authority"] = f"ipv4:{address}", first
+    credentials = grpc.ssl_channel_credentials(ca, key, certificate)
+    return grpc.secure_channel(address, credentials, list((chosen | dict(options)).items()))
+
+
+def is_loopback(address: str) -> bool:
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def bearer(credential: str) -> tuple[tuple[str, str], ...]:
+    """The metadata that shows a credential."""
+    return (("authorization", f"Bearer {credential}"),)
