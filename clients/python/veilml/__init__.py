@@ -1,0 +1,52 @@
+"""Machine learning on data that the server cannot read."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from veilml.classifier import Classifier as Classifier
+    from veilml.client import Client as Client
+    from veilml.client import connect as connect
+    from veilml.evaluation import evaluate as evaluate
+    from veilml.local import local_stack as local_stack
+    from veilml.model import Model as Model
+    from veilml.model import load_model as load_model
+    from veilml.model.training import train as train
+    from veilml.publishing import preview as preview
+    from veilml.token import Token as Token
+    from veilml_core.errors import InputError as InputError
+    from veilml_core.errors import Reason as Reason
+    from veilml_core.errors import VeilError as VeilError
+
+# Each name loads on first use, so that the command line starts at once.
+_HOMES = {
+    "Classifier": "veilml.classifier",
+    "Client": "veilml.client",
+    "InputError": "veilml_core.errors",
+    "Model": "veilml.model",
+    "Reason": "veilml_core.errors",
+    "Token": "veilml.token",
+    "VeilError": "veilml_core.errors",
+    "connect": "veilml.client",
+    "evaluate": "veilml.evaluation",
+    "load_model": "veilml.model",
+    "local_stack": "veilml.local",
+    "preview": "veilml.publishing",
+    "train": "veilml.model.training",
+}
+__all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for an export
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("veilml")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'veilml' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+        return value

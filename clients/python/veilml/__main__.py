@@ -1,0 +1,3 @@
+from veilml.cli.main import main
+
+main()
