@@ -1,0 +1,215 @@
+"""One account's view of a deployment."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from itertools import count, islice
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+from veilml.connection import CALL_SECONDS, Connection
+from veilml.records import AuditEvent, Grant, Login, ModelDetails, ModelInfo
+from veilml_core.errors import InputError, Reason, VeilError
+from veilml_protos import model_store_pb2 as store
+
+if TYPE_CHECKING:
+    from veilml.classifier import Classifier
+    from veilml.token import Token
+
+FilePath = str | os.PathLike[str]
+Progress = Callable[[int, int], None]
+
+MAX_GRANT_ROWS = 10**15
+MAX_VERSION = 2**32 - 1
+PAGE_SIZE = 500
+
+
+def connect(
+    address: str,
+    ca_file: FilePath | None = None,
+    *,
+    account: str | None = None,
+    password: str | None = None,
+    credential: str | None = None,
+    runner: str | None = None,
+) -> "Client":
+    """A client for the model-store at HOST:PORT, logged in if given a password or an earlier credential.
+
+    Without `ca_file` the public authorities are trusted. `runner` overrides the address the store gives.
+    """
+    client = Client(Connection(address, ca_file, runner))
+    client.connection.account, client.connection.credential = account and account.lower(), credential
+    if password is not None:
+        client.login(account or "", password)
+    return client
+
+
+class Client:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._store = connection.store
+        self._call = connection.call
+
+    def __repr__(self) -> str:
+        return f"Client({self.connection.address!r}, account={self.connection.account!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the channels. The login stays valid."""
+        self.connection.close()
+
+    @property
+    def account(self) -> str:
+        if self.connection.account is None:
+            self.connection.account = self._call(self._store.GetAccount, store.GetAccountRequest()).name
+        return self.connection.account
+
+    def register(self, name: str, password: str, invitation: str = "") -> Login:
+        """Make an account, and log in to it."""
+        request = store.RegisterRequest(name=name, password=password, invitation=invitation)
+        already = (Reason.ACCOUNT_EXISTS, Reason.REGISTRATION_CLOSED)
+        reply = self._write_once(self._store.Register, request, already, lambda: self._log_in(name, password))
+        return self._adopt(reply.credential)
+
+    def login(self, name: str, password: str) -> Login:
+        return self._adopt(self._log_in(name, password).credential)
+
+    def logout(self) -> None:
+        """End this login everywhere, open sessions included."""
+        try:
+            self._call(self._store.Logout, store.LogoutRequest())
+        except VeilError as error:
+            if error.reason not in (Reason.NOT_LOGGED_IN, Reason.LOGIN_EXPIRED):
+                raise
+        self.connection.account = self.connection.credential = None
+
+    def publish(
+        self,
+        model: Any,
+        name: str,
+        description: str = "",
+        token: "Token | FilePath | None" = None,
+        progress: Progress | None = None,
+    ) -> "Token":
+        """Encrypt and upload the next version of `name`, and return the token that its users need.
+
+        `model` is anything that `load_model` takes. With the model's earlier `token`, its users move to
+        the new version. As a path, `token` is reused if it exists, and else written before the upload.
+        """
+        from veilml.publishing import publish
+
+        return publish(self.connection, model, self._own(name), description, token, progress).token
+
+    def classifier(self, token: "Token | FilePath", **options: Any) -> "Classifier":
+        """A classifier for the token's model. It opens its session on first use."""
+        from veilml.classifier import Classifier
+        from veilml.token import Token
+
+        return Classifier(
+            self.connection, token if isinstance(token, Token) else Token.load(token), **options
+        )
+
+    def grant(self, name: str, user: str, rows: int) -> Grant:
+        """Let `user` classify `rows` rows from now on, in place of whatever remained."""
+        request = store.GrantAccessRequest(
+            name=self._own(name),
+            user=user,
+            rows=_whole(rows, "budget of rows", MAX_GRANT_ROWS),
+            request_id=secrets.token_hex(16),
+        )
+        return Grant.from_message(self._call(self._store.GrantAccess, request).grant)
+
+    def revoke(self, name: str, user: str) -> Grant:
+        """End a grant. Once this returns, the user is served no further row."""
+        request = store.RevokeAccessRequest(name=self._own(name), user=user)
+        return Grant.from_message(self._call(self._store.RevokeAccess, request).grant)
+
+    def grants(self, name: str) -> list[Grant]:
+        pages = self._pages(self._store.ListGrants, store.ListGrantsRequest(name=self._own(name)))
+        return [Grant.from_message(grant) for page in pages for grant in page.grants]
+
+    def models(self, search: str = "", owner: str = "") -> list[ModelInfo]:
+        """The newest version of each model whose owner, name or description has all words of `search`."""
+        pages = self._pages(self._store.ListModels, store.ListModelsRequest(search=search, owner=owner))
+        return [ModelInfo.from_message(model) for page in pages for model in page.models]
+
+    def model(self, name: str, version: int | None = None) -> ModelDetails:
+        """What is public of OWNER/NAME, or of one's own NAME."""
+        owner, _, name = name.rpartition("/")
+        request = store.GetModelRequest(owner=owner, name=name, version=_version(version))
+        return ModelDetails.from_message(self._call(self._store.GetModel, request))
+
+    def delete(self, name: str, version: int | None = None) -> list[int]:
+        """Delete one version, or the whole model with its grants. Returns the versions deleted."""
+        request = store.DeleteModelRequest(name=self._own(name), version=_version(version))
+        versions = [info.version for info in self.model(request.name, version).versions]
+        presumed = store.DeleteModelResponse(versions=[request.version] if version else versions)
+        reply = self._write_once(self._store.DeleteModel, request, (Reason.MODEL_NOT_FOUND,), lambda: presumed)
+        return sorted(reply.versions)
+
+    def audit(self, name: str = "", limit: int | None = None) -> list[AuditEvent]:
+        """What happened to one's own models, newest first."""
+        pages = self._pages(self._store.ListAuditEvents, store.ListAuditEventsRequest(name=self._own(name)))
+        return list(islice((AuditEvent.from_message(e) for page in pages for e in page.events), limit))
+
+    def _log_in(self, name: str, password: str) -> store.LoginResponse:
+        return self._call(self._store.Login, store.LoginRequest(name=name, password=password))
+
+    def _adopt(self, credential: store.Credential) -> Login:
+        self.connection.account, self.connection.credential = credential.account, credential.secret
+        self.connection.connect_runner()
+        return Login.from_message(credential)
+
+    def _own(self, name: str) -> str:
+        """A model's bare name, also from OWNER/NAME as the catalogue prints it."""
+        owner, _, bare = name.rpartition("/")
+        if owner and owner.lower() != self.account:
+            raise VeilError(
+                Reason.FORBIDDEN,
+                f"Only the owner of {name} may do that, and you are {self.account}.",
+                "Log in as the owner, or name a model of your own.",
+            )
+        return bare
+
+    def _pages(self, method: Any, request: Any) -> Iterator[Any]:
+        request.page_size = PAGE_SIZE
+        while True:
+            yield (page := self._call(method, request))
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def _write_once(
+        self, method: Any, request: object, already: tuple[Reason, ...], recover: Callable[[], Any]
+    ) -> Any:
+        """Make a call whose retry, after a lost answer, fails with a reason in `already`; then `recover`."""
+        attempts = count()
+
+        def attempt() -> Any:
+            next(attempts)
+            return method(request, metadata=self.connection.metadata, timeout=CALL_SECONDS)
+
+        try:
+            return self.connection.retrying(attempt, self.connection.store_name)
+        except VeilError as error:
+            if error.reason not in already or next(attempts) == 1:
+                raise
+            try:
+                return recover()
+            except VeilError:
+                raise error from None
+
+
+def _whole(number: object, what: str, most: int) -> int:
+    if not isinstance(number, Real) or not 1 <= (value := float(number)) <= most or value % 1:
+        raise InputError(f"The {what} must be a whole number from 1 to {most:,}, not {number!r}.")
+    return int(value)
+
+
+def _version(version: int | None) -> int:
+    return 0 if version is None else _whole(version, "version", MAX_VERSION)

@@ -1,0 +1,140 @@
+"""Publishing a model: what the owner should see first, then the encryption and the upload."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from veilml.connection import CALL_SECONDS, Connection
+from veilml.model import Model, load_model
+from veilml.records import ModelInfo, extraction_rows
+from veilml.token import Token
+from veilml_core.errors import InputError, Reason, VeilError
+from veilml_core.paillier import PublicKey
+from veilml_core.sealed_model import ModelContext, ciphertext_count, seal_model
+from veilml_protos import model_store_pb2 as store
+from veilml_protos.channels import MAX_SCHEMA_BYTES
+from veilml_protos.shapes import shape_to_message
+
+if TYPE_CHECKING:
+    from veilml.model import Agreement, Schema
+
+MAX_DESCRIPTION = 2000
+SLOWEST_BYTES_PER_SECOND = 50_000
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What an owner should know before publishing. Making one uploads nothing."""
+
+    schema: "Schema"
+    public: list[str]  # the schema in words
+    agreement: "Agreement"  # of the integer model, which is what gets encrypted
+    extraction_rows: int
+
+
+@dataclass(frozen=True)
+class Publication:
+    token: Token
+    info: ModelInfo
+
+
+def preview(model: Any, rows: Any = None, **options: Any) -> Preview:
+    """Measure the agreement on `rows`, or else on rows drawn from the model.
+
+    With `predictions=COLUMN`, the reference is the training tool's own labels in that column of `rows`.
+    """
+    encoded = _as_model(model).encode()
+    schema, shape = encoded.schema, encoded.schema.shape
+    cost = extraction_rows(shape.lines, shape.classes, shape.width)
+    return Preview(schema, schema.describe(), encoded.agreement(rows, **options), cost)
+
+
+def publish(
+    connection: Connection,
+    model: Any,
+    name: str,
+    description: str = "",
+    token: Token | str | os.PathLike[str] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Publication:
+    """See `Client.publish`. In `progress(done, total)`, encrypting and sending count half each."""
+    encoded = _as_model(model).encode()
+    shape, schema = encoded.schema.shape, encoded.schema.to_json()
+    _check_sizes(description, schema)
+    target = connection.call(connection.store.PreparePublish, store.PreparePublishRequest(name=name))
+    token = _token_for(target.owner, target.name, token)
+    key, report = token.key.public, progress or (lambda done, total: None)
+    context = ModelContext(
+        target.owner, target.name, target.version, key, hashlib.sha256(schema).digest(), shape
+    )
+    sealed_seed, ciphertexts = seal_model(
+        encoded.table, token.key, PublicKey.from_bytes(target.key.modulus), context
+    )
+    size = ciphertext_count(shape, key) * key.ciphertext_size
+
+    def reported(chunks: Iterator[bytes], done: int) -> Iterator[bytes]:
+        for chunk in chunks:
+            yield chunk
+            report(done := done + len(chunk), 2 * size)
+
+    # Kept, so that a retry sends the very same upload, which the store then recognises.
+    chunks = list(reported(ciphertexts, 0))
+    header = store.PublishHeader(
+        name=target.name,
+        version=target.version,
+        description=description,
+        schema=schema,
+        shape=shape_to_message(shape),
+        owner_key=key.to_bytes(),
+        holder_key_id=target.key.id,
+        sealed_seed=sealed_seed,
+    )
+
+    def messages() -> Iterator[store.PublishRequest]:
+        yield store.PublishRequest(header=header)
+        for chunk in reported(iter(chunks), size):
+            yield store.PublishRequest(ciphertexts=chunk)
+
+    deadline = CALL_SECONDS + (size + len(schema)) / SLOWEST_BYTES_PER_SECOND
+    reply = connection.retrying(
+        lambda: connection.store.Publish(messages(), metadata=connection.metadata, timeout=deadline),
+        connection.store_name,
+    )
+    return Publication(token, ModelInfo.from_message(reply.model))
+
+
+def _as_model(model: Any) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def _check_sizes(description: str, schema: bytes) -> None:
+    if len(description) > MAX_DESCRIPTION:
+        raise InputError(f"The description is longer than {MAX_DESCRIPTION} characters.", "Shorten it.")
+    if len(schema) > MAX_SCHEMA_BYTES:
+        message = f"The model's names, categories and words take more than {MAX_SCHEMA_BYTES >> 20} MiB."
+        raise InputError(message, "Use a smaller vocabulary or fewer categories.", Reason.TOO_LARGE)
+
+
+def _token_for(owner: str, name: str, given: Token | str | os.PathLike[str] | None) -> Token:
+    """The token to publish under. One that belongs in a file is there before anything is uploaded."""
+    if given is None:
+        return Token.generate(owner, name)
+    hint = "Choose another file, and a new token will be written there."
+    if isinstance(given, Token):
+        token, source, hint = given, "The token", "Leave it out, and a new token is made."
+    elif os.path.exists(given) and os.path.getsize(given):
+        try:
+            token, source = Token.load(given), f"The token {Path(given)}"
+        except VeilError as error:
+            raise InputError(f"{Path(given)} cannot be reused. {error.message}", hint, error.reason) from None
+    else:
+        token = Token.generate(owner, name)
+        token.save(given)
+        return token
+    if (token.owner, token.name) != (owner, name):
+        message = f"{source} belongs to {token.owner}/{token.name}, not to {owner}/{name}."
+        raise InputError(message, hint, Reason.WRONG_TOKEN)
+    return token
