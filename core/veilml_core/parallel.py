@@ -1,6 +1,8 @@
-"""Spreads calls that release the GIL, such as big-number and curve arithmetic, over the cores."""
+"""Use of the cores. Big-number, curve, AES and NumPy calls release the GIL, so threads suffice."""
 
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -9,6 +11,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Threads that may run NumPy at once. Between calls they queue for the GIL, so more gain nothing.
+WORKERS = max(1, min(4, CORES // 2))
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -21,3 +25,34 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     with ThreadPoolExecutor(CORES - 1) as pool:
         others = pool.map(run, [items[start : start + size] for start in range(size, len(items), size)])
         return run(items[:size]) + [result for span in others for result in span]
+
+
+class Gate:
+    """A semaphore that admits in order of arrival, so that long work cannot starve short work."""
+
+    def __init__(self, places: int) -> None:
+        self._places, self._lock = places, threading.Lock()
+        self._queue: deque[threading.Lock] = deque()
+
+    def acquire(self) -> None:
+        with self._lock:
+            if self._places:
+                self._places -= 1
+                return
+            turn = threading.Lock()
+            turn.acquire()
+            self._queue.append(turn)
+        turn.acquire()
+
+    def release(self) -> None:
+        with self._lock:
+            if self._queue:
+                self._queue.popleft().release()
+            else:
+                self._places += 1
+
+    def __enter__(self) -> None:
+        self.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

@@ -1,0 +1,130 @@
+"""Shares of each row's scores. The user holds W + M1 and the runner M1; lookups into -M1 cancel the mask."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilml_core.ot import lookup
+from veilml_core.ot.delta import Delta
+from veilml_core.ring import Bits, Buffer, Elements, Ring, ring
+from veilml_core.shape import Rows, Shape
+from veilml_core.symmetric import Blocks, Hasher
+
+# A lookup in base N hashes N log N times for log N bits, so base 2 is both the quickest and the smallest.
+DEFAULT_BASE = 2
+_SPAN_BLOCKS = 8192
+
+
+@dataclass(frozen=True)
+class Lookups:
+    """Lookups with equally many entries: choices, or digits of numbers (which have `shifts`)."""
+
+    entries: int
+    terms: NDArray[np.intp]
+    lines: NDArray[np.intp]  # of the table: [entry - 1, lookup], or [1, lookup] for digits
+    shifts: NDArray[np.uint32] | None = None
+
+    def __getitem__(self, span: slice) -> "Lookups":
+        shifts = None if self.shifts is None else self.shifts[span]
+        return Lookups(self.entries, self.terms[span], self.lines[:, span], shifts)
+
+    def indexes(self, rows: Rows) -> NDArray[np.uint32]:
+        """[lookup, row]."""
+        if self.shifts is None:
+            return rows.choices.T[self.terms]
+        return rows.numbers.T[self.terms] >> self.shifts[:, None] & self.entries - 1
+
+    def table(self, integers: Ring, by_class: Elements) -> Elements:
+        """[entry - 1, class, lookup, 1], from a table [class, line]."""
+        values = by_class.take(self.lines, axis=1).swapaxes(0, 1)
+        if self.shifts is not None:
+            values = lookup.multiples(integers, values[0], self.shifts, self.entries)
+        return values[..., None]
+
+
+class Plan:
+    """The lookups that score a row of one shape, in the order that both sides follow."""
+
+    def __init__(self, shape: Shape, base: int = DEFAULT_BASE) -> None:
+        self.shape, self.ring = shape, ring(shape.width)
+        self._groups = [*_choice_groups(shape), *_digit_groups(shape, base)] if shape.columns else []
+        self.ots_per_row = sum(lookup.levels(group.entries) * len(group.terms) for group in self._groups)
+        self.bytes_per_row = sum(
+            lookup.message_size(self.ring, group.entries, shape.columns, len(group.terms))
+            for group in self._groups
+        )
+
+    def spans(self, rows: int) -> Iterator[Lookups]:
+        """The groups, cut so that each piece's arrays stay in cache."""
+        for group in self._groups:
+            step = max(1, _SPAN_BLOCKS // (rows * lookup.pad_blocks(self.ring, self.shape.columns)))
+            if step >= len(group.terms):
+                yield group
+            else:
+                yield from (group[start : start + step] for start in range(0, len(group.terms), step))
+
+
+def _choice_groups(shape: Shape) -> Iterator[Lookups]:
+    sizes = np.array(shape.choices, np.intp)
+    first_lines = np.cumsum(sizes - 1) - sizes + 2
+    for entries in sorted(set(shape.choices)):
+        terms = np.flatnonzero(sizes == entries)
+        yield Lookups(entries, terms, first_lines[terms] + np.arange(entries - 1)[:, None])
+
+
+def _digit_groups(shape: Shape, base: int) -> Iterator[Lookups]:
+    step, widths = lookup.levels(base), np.array(shape.numbers, np.intp)
+    digit_bits = np.minimum(step, widths[:, None] - np.arange(0, widths.max(initial=0), step))
+    for bits in range(1, step + 1):
+        terms, places = np.nonzero(digit_bits == bits)
+        if len(terms):
+            lines = shape.lines - len(widths) + terms
+            yield Lookups(1 << bits, terms, lines[None], (step * places).astype(np.uint32))
+
+
+class UserScores:
+    """Send `choices` through OTs, then call `shares` with their keys."""
+
+    def __init__(self, plan: Plan, rows: Rows) -> None:
+        self._plan, self._rows = plan, len(rows)
+        self._spans = [(span, span.indexes(rows)) for span in plan.spans(len(rows))]
+        bits = [lookup.index_bits(indexes, lookup.levels(span.entries)) for span, indexes in self._spans]
+        self.choices: Bits = np.concatenate([np.empty(0, np.uint8), *bits], axis=None)
+
+    def shares(
+        self, by_class: Elements, keys: Blocks, hasher: Hasher, read: Callable[[int], Buffer]
+    ) -> Elements:
+        """[class - 1, row], from the user's table [class - 1, line]."""
+        integers, classes = self._plan.ring, len(by_class)
+        total, used = by_class[:, :1].repeat(self._rows, axis=1), 0
+        for span, indexes in self._spans:
+            count = lookup.levels(span.entries) * indexes.size
+            own = keys[used : used + count].reshape(-1, *indexes.shape, 2)
+            message = read(lookup.message_size(integers, span.entries, classes, indexes.size))
+            picked = lookup.pick(
+                hasher, own, indexes, integers, classes, message, span.table(integers, by_class)
+            )
+            total, used = integers.add(total, integers.sum(picked, 1)), used + count
+        return total
+
+
+def runner_shares(
+    plan: Plan,
+    rows: int,
+    by_class: Elements,
+    zero_keys: Blocks,
+    delta: Delta,
+    hasher: Hasher,
+    write: Callable[[bytes], None],
+) -> Elements:
+    """[class - 1, row], from the runner's table [class - 1, line], which is -M1."""
+    integers, total, used = plan.ring, by_class[:, :1].repeat(rows, axis=1), 0
+    for span in plan.spans(rows):
+        count = lookup.levels(span.entries) * len(span.terms) * rows
+        pairs = delta.pair(zero_keys[used : used + count].reshape(-1, len(span.terms), rows, 2))
+        shares, message = lookup.offer(hasher, pairs, integers, span.table(integers, by_class))
+        write(message)
+        total, used = integers.add(total, integers.sum(shares, 1)), used + count
+    return total

@@ -1,0 +1,44 @@
+"""How many rows travel together. Both sides work it out from the shape alone."""
+
+from veilml_core.best_of_k import Route, bytes_per_row, ots_per_row
+from veilml_core.classification.scoring import Plan
+
+PROTOCOL_VERSION = 1
+UNARY_BYTES = 12 << 20
+_CHUNK_OTS = 1 << 18
+_CHUNK_BYTES = 4 << 20
+_MOST_ROWS = 1 << 14
+CHUNKS_PER_STREAM = 256
+
+
+def ots(plan: Plan, route: Route) -> tuple[int, int]:
+    """For each row: OTs that the runner sends, and that the user sends."""
+    runners, users = ots_per_row(plan.shape.classes, plan.shape.width, route)
+    return plan.ots_per_row + runners, users
+
+
+def row_bytes(plan: Plan, route: Route) -> int:
+    return (
+        1
+        + 8 * plan.ots_per_row
+        + plan.bytes_per_row
+        + bytes_per_row(plan.shape.classes, plan.shape.width, route)
+    )
+
+
+def unary_rows(plan: Plan) -> int:
+    """The most rows for one pair of unary calls. It is 0 for a model that only the stream can carry."""
+    return min(_MOST_ROWS, UNARY_BYTES // row_bytes(plan, Route.GARBLED))
+
+
+def chunk_rows(plan: Plan) -> int:
+    """The most rows in one lane of a stream."""
+    by_ots = _CHUNK_OTS // max(1, ots(plan, Route.LOOKUPS)[0])
+    return max(1, min(_MOST_ROWS, by_ots, _CHUNK_BYTES // row_bytes(plan, Route.LOOKUPS)))
+
+
+def chunks(plan: Plan, rows: int) -> list[slice]:
+    """Even chunks; two at least where that pays, so that both sides have work."""
+    most = chunk_rows(plan)
+    count = max(-(-rows // most), min(2, 1 + 4 * rows // most, rows))
+    return [slice(rows * index // count, rows * (index + 1) // count) for index in range(count)]

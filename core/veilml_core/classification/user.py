@@ -1,0 +1,81 @@
+"""The user's side of a session. What it sends depends on the shape and the number of rows alone."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilml_core.best_of_k import Route, best_of_k
+from veilml_core.classification import sizes
+from veilml_core.classification.scoring import Plan, UserScores
+from veilml_core.garbling import argmax
+from veilml_core.garbling.gates import Evaluator, share_of
+from veilml_core.link import Link, Reader, Wire
+from veilml_core.ot.extension import OtReceiver
+from veilml_core.ot.pools import packed_size, unpack_bits
+from veilml_core.party import OtKeys, Party, reverse_ot
+from veilml_core.ring import Bits, Buffer, Elements
+from veilml_core.shape import Rows
+from veilml_core.symmetric import BLOCK, Hasher
+
+
+def _open_indexes(share: Bits, runners_share: Buffer) -> NDArray[np.intp]:
+    return (1 << np.arange(len(share))) @ (share ^ unpack_bits(runners_share, share.shape))
+
+
+class User:
+    """Holds W + M1, as [lines, columns], and the receiving end of the OTs."""
+
+    def __init__(self, session: bytes, plan: Plan, table: Elements, receiver: OtReceiver) -> None:
+        self.session, self.plan, self.receiver = session, plan, receiver
+        self.by_class = np.ascontiguousarray(table.T)
+        self.tags = argmax.index_tags(plan.shape.classes)
+
+    def stream(self, link: Link, rows: Rows) -> Iterator[NDArray[np.intp]]:
+        """The class indexes of many rows, chunk by chunk."""
+        keys = OtKeys(self.session, receiver=self.receiver)
+        if sizes.ots(self.plan, Route.LOOKUPS)[1]:
+            keys = link.run(partial(reverse_ot, keys=keys))
+        return link.map(partial(self._chunk, keys, rows[span]) for span in sizes.chunks(self.plan, len(rows)))
+
+    def _chunk(self, keys: OtKeys, rows: Rows, wire: Wire) -> NDArray[np.intp]:
+        party, scores = Party(wire, keys, holds=False), UserScores(self.plan, rows)
+        runners, users = sizes.ots(self.plan, Route.LOOKUPS)
+        party.reserve(runners * len(rows))
+        chosen = party.choose(scores.choices)
+        party.reserve(0, users * len(rows))
+        shares = scores.shares(self.by_class, chosen, party.their_hash, party.receive)
+        index = best_of_k(party, self.plan.ring, shares, self.tags, Route.LOOKUPS)
+        return _open_indexes(index, party.receive(packed_size(index.size)))
+
+
+class UnaryRound:
+    """A few rows by two calls: send `extension` and `flips`, then what `scored` returns."""
+
+    def __init__(self, user: User, rows: Rows, nonce: bytes | None = None) -> None:
+        self._user, self._scores = user, UserScores(user.plan, rows)
+        count = sizes.ots(user.plan, Route.GARBLED)[0] * len(rows)
+        self._pool, self.extension = user.receiver.extend(count, nonce)
+        self._keys, self.flips = self._pool.choose(self._scores.choices)
+
+    def scored(self, hash_key: bytes, tables: bytes) -> bytes:
+        """From the reply to Score, the flips for Decide."""
+        reader = Reader(tables)
+        shares = self._scores.shares(self._user.by_class, self._keys, _hasher(hash_key), reader.read)
+        reader.finish()
+        self._bits = argmax.input_bits(self._user.plan.ring, shares)
+        self._keys, flips = self._pool.choose(self._bits)
+        return flips
+
+    def decided(self, hash_key: bytes, gates: bytes, decoding: bytes) -> NDArray[np.intp]:
+        """From the reply to Decide, the class indexes."""
+        reader = Reader(gates)
+        evaluator = Evaluator(_hasher(hash_key), reader.read)
+        index = argmax.argmax(evaluator, evaluator.known(self._bits), self._keys, self._user.tags)
+        reader.finish()
+        return _open_indexes(share_of(index), decoding)
+
+
+def _hasher(key: bytes) -> Hasher:
+    return Hasher(Reader(key).read(BLOCK))

@@ -1,0 +1,195 @@
+"""Many two-party conversations, called lanes, in flight over one ordered transport.
+
+The transport is the caller's: it supplies `transmit`, and calls `deliver`. Both sides start the same
+lanes in the same order. While one lane waits for the other side another computes, so both sides stay busy.
+"""
+
+import itertools
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from queue import Empty, SimpleQueue
+from typing import TypeVar
+
+from veilml_core.errors import Reason, VeilError, malformed
+from veilml_core.parallel import WORKERS, Gate
+from veilml_core.ring import Buffer
+
+Result = TypeVar("Result")
+
+FRAME_BYTES = 1 << 21
+LANES_IN_FLIGHT = 8
+_FRAME_OVERHEAD = 1 << 10  # so that a flood of tiny frames fills the backlog too
+
+
+class Reader:
+    """Reads a message piece by piece, and refuses one that is too short or too long."""
+
+    def __init__(self, data: Buffer) -> None:
+        self.rest = memoryview(data)
+
+    def read(self, size: int) -> memoryview:
+        if size > len(self.rest):
+            raise malformed("A message is too short.")
+        piece, self.rest = self.rest[:size], self.rest[size:]
+        return piece
+
+    def finish(self) -> None:
+        if len(self.rest):
+            raise malformed("A message is too long.")
+
+
+class Wire:
+    """One lane's stream of bytes in each direction. What is sent leaves at the next `receive`."""
+
+    def __init__(self, link: "Link", lane: int) -> None:
+        self.lane, self._link, self.idle = lane, link, link.idle
+        self._outbox: list[bytes] = []
+        self._waiting = 0
+        self._inbox = Reader(b"")
+
+    def send(self, data: bytes) -> None:
+        self._outbox.append(data)
+        self._waiting += len(data)
+        if self._waiting >= FRAME_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            data, self._waiting = b"".join(self._outbox), 0
+            self._outbox.clear()
+            self._link.put(self.lane, data)
+
+    def receive(self, size: int) -> Buffer:
+        self.flush()
+        pieces = []
+        while size > len(self._inbox.rest):
+            if self._inbox.rest:
+                pieces.append(self._inbox.rest)
+                size -= len(self._inbox.rest)
+            self._inbox = Reader(self._link.get(self.lane))
+        last = self._inbox.read(size)
+        return b"".join([*pieces, last]) if pieces else last
+
+    def finish(self) -> None:
+        self.flush()
+        self._inbox.finish()
+
+
+class Link:
+    """`gate` is shared with whatever else computes in the process; a lane holds it only while it does."""
+
+    def __init__(
+        self,
+        transmit: Callable[[int, bytes], None],
+        gate: Gate | None = None,
+        patience: float = 60.0,
+        backlog: int = 1 << 30,
+    ) -> None:
+        self._transmit, self._patience, self._room = transmit, patience, backlog
+        # The link's own gate comes first, so that its lanes cannot crowd the shared queue.
+        self._gates = [Gate(WORKERS), *([gate] if gate else [])]
+        self._lanes, self._lock = itertools.count(), threading.Lock()
+        self._frames: defaultdict[int, SimpleQueue[bytes | None]] = defaultdict(SimpleQueue)
+        self._error: BaseException | None = None
+        self._aborted = False
+
+    def deliver(self, lane: int, data: bytes) -> None:
+        with self._lock:
+            self._room -= len(data) + _FRAME_OVERHEAD
+            if self._room >= 0:
+                return self._frames[lane].put(data)
+        self.abort(VeilError(Reason.TOO_LARGE, "The other side sent more than the protocol allows."))
+
+    def close(self, error: BaseException) -> None:
+        """Nothing more will arrive: a lane that needs more raises the error."""
+        with self._lock:
+            self._error = self._error or error
+            for frames in self._frames.values():
+                frames.put(None)
+
+    def abort(self, error: BaseException) -> None:
+        """Stop every lane at its next step."""
+        self.close(error)
+        self._aborted = True
+
+    def run(self, task: Callable[[Wire], Result]) -> Result:
+        return self._run(task, next(self._lanes))
+
+    def map(self, tasks: Iterable[Callable[[Wire], Result]]) -> Iterator[Result]:
+        """Run each task in a lane of its own, several at once, and yield the results in order."""
+        running: deque[Future[Result]] = deque()
+        with ThreadPoolExecutor(LANES_IN_FLIGHT, "lane") as pool:
+            try:
+                for task in tasks:
+                    running.append(pool.submit(self._run, task, next(self._lanes)))
+                    if len(running) > 2 * LANES_IN_FLIGHT:
+                        yield running.popleft().result()
+                while running:
+                    yield running.popleft().result()
+            except BaseException as error:
+                self.abort(error)
+                raise
+
+    @contextmanager
+    def idle(self) -> Iterator[None]:
+        """Let others compute while this lane waits."""
+        self._leave()
+        try:
+            yield
+        finally:
+            self._enter()
+
+    def put(self, lane: int, data: bytes) -> None:
+        with self.idle():
+            for start in range(0, len(data), 2 * FRAME_BYTES):
+                self._raise_if_aborted()
+                self._transmit(lane, data[start : start + 2 * FRAME_BYTES])
+
+    def get(self, lane: int) -> bytes:
+        with self._lock:
+            frames = self._frames[lane]
+            if self._error:
+                frames.put(None)
+        try:
+            with self.idle():
+                data = frames.get(timeout=self._patience)
+        except Empty:
+            raise VeilError(Reason.TIMED_OUT, "The other side stopped answering.") from None
+        self._raise_if_aborted()
+        if data is None:
+            assert self._error
+            raise self._error
+        with self._lock:
+            self._room += len(data) + _FRAME_OVERHEAD
+        return data
+
+    def _run(self, task: Callable[[Wire], Result], lane: int) -> Result:
+        self._enter()
+        try:
+            self._raise_if_aborted()
+            wire = Wire(self, lane)
+            result = task(wire)
+            wire.finish()
+            return result
+        except BaseException as error:
+            self.abort(error)
+            raise
+        finally:
+            self._leave()
+            with self._lock:
+                self._frames.pop(lane, None)
+
+    def _raise_if_aborted(self) -> None:
+        if self._aborted and self._error:
+            raise self._error
+
+    def _enter(self) -> None:
+        for gate in self._gates:
+            gate.acquire()
+
+    def _leave(self) -> None:
+        for gate in reversed(self._gates):
+            gate.release()

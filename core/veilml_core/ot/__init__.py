@@ -1,0 +1,1 @@
+"""Oblivious transfer in layers: base OTs, their extension, and lookups and products on top."""

@@ -1,0 +1,131 @@
+"""One side of a lane: its wire, its hashes, and OTs in both directions, extended as they run out."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from veilml_core.garbling.gates import Evaluator, Garbler, Gates, Wires, share_of
+from veilml_core.link import Wire
+from veilml_core.ot import base
+from veilml_core.ot.delta import Delta
+from veilml_core.ot.extension import TREES_SIZE, OtReceiver, OtSender, extension_size
+from veilml_core.ot.pools import ChooserPool, HolderPool, pack_bits, packed_size, unpack_bits
+from veilml_core.ring import Bits, Buffer
+from veilml_core.symmetric import BLOCK, Blocks, Hasher
+
+Circuit = Callable[[Gates, Wires, Wires], Wires]  # of the garbler's inputs and the evaluator's
+
+
+@dataclass(repr=False)
+class OtKeys:
+    """What lasts from lane to lane. Each direction has its own delta, which only its sender knows."""
+
+    session: bytes
+    sender: OtSender | None = None
+    receiver: OtReceiver | None = None
+
+
+class Party:
+    """Where the sides' parts differ, the one that `holds` garbles and offers tables; the other chooses."""
+
+    def __init__(self, wire: Wire, keys: OtKeys, holds: bool) -> None:
+        self.holds, self.keys, self._wire, self.send = holds, keys, wire, wire.send
+        hash_key = os.urandom(BLOCK)
+        self.own_hash = Hasher(hash_key)  # for OTs in which this side is the sender
+        wire.send(hash_key)
+        self._their_hash: Hasher | None = None
+        none = np.empty((0, 2), np.uint64)
+        self._choosing = ChooserPool(none, np.empty(0, np.uint8))
+        self._holding = HolderPool(none, keys.sender.delta if keys.sender else Delta())
+
+    @property
+    def their_hash(self) -> Hasher:
+        self._their_hash = self._their_hash or Hasher(self._wire.receive(BLOCK))
+        return self._their_hash
+
+    @property
+    def delta(self) -> Delta:
+        return self._holding.delta
+
+    def receive(self, size: int) -> Buffer:
+        _ = self.their_hash  # its key leads the stream
+        return self._wire.receive(size)
+
+    def reserve(self, holders: int, choosers: int = 0) -> None:
+        """Extend ahead the OTs that the holding side, and the choosing side, will send."""
+        to_offer, to_choose = (holders, choosers) if self.holds else (choosers, holders)
+        self._stock_choosing(to_choose)
+        self._stock_holding(to_offer)
+
+    def choose(self, bits: Bits) -> Blocks:
+        self._stock_choosing(bits.size)
+        keys, flips = self._choosing.choose(bits)
+        self.send(flips)
+        return keys
+
+    def offer(self, shape: tuple[int, ...]) -> Blocks:
+        """The keys of choice 0 in the OTs that the other side's `choose` starts."""
+        self._stock_holding(prod(shape))
+        return self._holding.offer(shape, self.receive(packed_size(prod(shape))))
+
+    def offer_pairs(self, shape: tuple[int, ...]) -> Blocks:
+        return self.delta.pair(self.offer(shape))
+
+    def compute(self, circuit: Circuit, bits: Bits) -> Bits:
+        """XOR shares of a circuit's output. Both sides feed in bits of one shape."""
+        gates: Gates
+        if self.holds:
+            evaluators, gates = self.offer(bits.shape), Garbler(self.delta, self.own_hash, self.send)
+        else:
+            evaluators, gates = self.choose(bits), Evaluator(self.their_hash, self.receive)
+        return share_of(circuit(gates, gates.known(bits), evaluators))
+
+    def open(self, share: Bits) -> Bits:
+        """Show XOR-shared bits to both sides."""
+        self.send(pack_bits(share))
+        return share ^ unpack_bits(self.receive(packed_size(share.size)), share.shape)
+
+    def public(self, values: np.ndarray) -> np.ndarray:
+        """A share of values that both sides know."""
+        return values if self.holds else np.zeros_like(values)
+
+    def _stock_choosing(self, count: int) -> None:
+        if count > len(self._choosing.keys):
+            assert self.keys.receiver
+            self._choosing, message = self.keys.receiver.extend(count)
+            self.send(message)
+
+    def _stock_holding(self, count: int) -> None:
+        if count > len(self._holding.keys):
+            assert self.keys.sender
+            self._holding = self.keys.sender.extend(count, self.receive(extension_size(count)))
+
+
+def reverse_ot(wire: Wire, keys: OtKeys) -> OtKeys:
+    """Keys for both directions from those for one: 128 extended OTs serve as the other way's base OTs."""
+    party, session = Party(wire, keys, holds=keys.sender is not None), keys.session + b"/reverse"
+    if party.holds:
+        receiver = OtReceiver(session, party.own_hash.hash_pairs(party.offer_pairs((base.COUNT,))))
+        party.send(receiver.trees)
+        return OtKeys(keys.session, keys.sender, receiver)
+    delta = Delta()
+    chosen = party.choose(delta.columns())
+    sender = OtSender.from_base(session, delta, party.their_hash.hash(chosen), party.receive(TREES_SIZE))
+    return OtKeys(keys.session, sender, keys.receiver)
+
+
+def start_ot(wire: Wire, session: bytes, first: bool) -> OtKeys:
+    """Base OTs over a wire, for one direction: the first side ends as the sender."""
+    if first:
+        delta = Delta()
+        reply, chosen = base.receive(session, bytes(wire.receive(base.POINT)), delta.columns())
+        wire.send(reply)
+        return OtKeys(session, sender=OtSender.from_base(session, delta, chosen, wire.receive(TREES_SIZE)))
+    base_sender = base.BaseSender()
+    wire.send(base_sender.point)
+    receiver = OtReceiver(session, base_sender.keys(session, bytes(wire.receive(base.REPLY_SIZE))))
+    wire.send(receiver.trees)
+    return OtKeys(session, receiver=receiver)
