@@ -7,7 +7,7 @@ from itertools import count, islice
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
-from veilml.connection import CALL_SECONDS, Connection
+from veilml.connection import Connection
 from veilml.records import AuditEvent, Grant, Login, ModelDetails, ModelInfo
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos import model_store_pb2 as store
@@ -149,7 +149,9 @@ class Client:
         request = store.DeleteModelRequest(name=self._own(name), version=_version(version))
         versions = [info.version for info in self.model(request.name, version).versions]
         presumed = store.DeleteModelResponse(versions=[request.version] if version else versions)
-        reply = self._write_once(self._store.DeleteModel, request, (Reason.MODEL_NOT_FOUND,), lambda: presumed)
+        reply = self._write_once(
+            self._store.DeleteModel, request, (Reason.MODEL_NOT_FOUND,), lambda: presumed
+        )
         return sorted(reply.versions)
 
     def audit(self, name: str = "", limit: int | None = None) -> list[AuditEvent]:
@@ -192,7 +194,7 @@ class Client:
 
         def attempt() -> Any:
             next(attempts)
-            return method(request, metadata=self.connection.metadata, timeout=CALL_SECONDS)
+            return method(request, metadata=self.connection.metadata, timeout=self.connection.call_seconds)
 
         try:
             return self.connection.retrying(attempt, self.connection.store_name)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from veilml_core.errors import InputError, Reason
+from veilml_core.errors import InputError, Reason, VeilError
 
 VERSION = 1
 
@@ -97,6 +97,12 @@ class Target:
     account: str | None = None
     credential: str | None = field(default=None, repr=False)
     state: str | None = None
+
+    def required_address(self) -> str:
+        if self.address is None:
+            hint = "Run `veilml up` in another terminal, or name a deployed one with --server HOST:PORT."
+            raise VeilError(Reason.UNREACHABLE, "No server is configured.", hint)
+        return self.address
 
 
 def resolve(address: str | None = None, ca_file: str | None = None, account: str | None = None) -> Target:

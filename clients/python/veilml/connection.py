@@ -44,6 +44,7 @@ class Connection:
         self.ca_file = None if ca_file is None else Path(ca_file)
         self.account: str | None = None
         self.credential: str | None = None
+        self.call_seconds = CALL_SECONDS
         self.restart_seconds = RESTART_SECONDS
         self.busy_seconds = BUSY_SECONDS
         # Told once for each call that has been retried for long enough that a person would wonder.
@@ -104,7 +105,7 @@ class Connection:
     def call(self, method: "grpc.UnaryUnaryMultiCallable[Any, T]", request: object) -> T:
         """Make a unary call to the model-store, with the credential, a deadline and retries."""
         return self.retrying(
-            lambda: method(request, metadata=self.metadata, timeout=CALL_SECONDS), self.store_name
+            lambda: method(request, metadata=self.metadata, timeout=self.call_seconds), self.store_name
         )
 
     def retrying(self, action: Callable[[], T], service: str | None = None) -> T:

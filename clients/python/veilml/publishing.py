@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from veilml.connection import CALL_SECONDS, Connection
-from veilml.model import Model, load_model
+from veilml.connection import Connection
+from veilml.model.loading import load_model
 from veilml.records import ModelInfo, extraction_rows
 from veilml.token import Token
 from veilml_core.errors import InputError, Reason, VeilError
@@ -46,7 +46,7 @@ def preview(model: Any, rows: Any = None, **options: Any) -> Preview:
 
     With `predictions=COLUMN`, the reference is the training tool's own labels in that column of `rows`.
     """
-    encoded = _as_model(model).encode()
+    encoded = load_model(model).encode()
     schema, shape = encoded.schema, encoded.schema.shape
     cost = extraction_rows(shape.lines, shape.classes, shape.width)
     return Preview(schema, schema.describe(), encoded.agreement(rows, **options), cost)
@@ -61,7 +61,7 @@ def publish(
     progress: Callable[[int, int], None] | None = None,
 ) -> Publication:
     """See `Client.publish`. In `progress(done, total)`, encrypting and sending count half each."""
-    encoded = _as_model(model).encode()
+    encoded = load_model(model).encode()
     shape, schema = encoded.schema.shape, encoded.schema.to_json()
     _check_sizes(description, schema)
     target = connection.call(connection.store.PreparePublish, store.PreparePublishRequest(name=name))
@@ -98,16 +98,12 @@ def publish(
         for chunk in reported(iter(chunks), size):
             yield store.PublishRequest(ciphertexts=chunk)
 
-    deadline = CALL_SECONDS + (size + len(schema)) / SLOWEST_BYTES_PER_SECOND
+    deadline = connection.call_seconds + (size + len(schema)) / SLOWEST_BYTES_PER_SECOND
     reply = connection.retrying(
         lambda: connection.store.Publish(messages(), metadata=connection.metadata, timeout=deadline),
         connection.store_name,
     )
     return Publication(token, ModelInfo.from_message(reply.model))
-
-
-def _as_model(model: Any) -> Model:
-    return model if isinstance(model, Model) else load_model(model)
 
 
 def _check_sizes(description: str, schema: bytes) -> None:

@@ -1,0 +1,1 @@
+"""The `veilml` command. A module imports heavy packages only inside the command that needs them."""
