@@ -17,6 +17,8 @@ from veilml_core.party import Party
 from veilml_core.ring import XOR, Bits, Elements, Ring
 from veilml_core.shares import is_negative, sign_cost, times_bit
 
+NEAR_SECONDS = 0.005
+
 
 class Route(StrEnum):
     GARBLED = "garbled"  # one round trip
@@ -65,7 +67,7 @@ class Network:
     @property
     def bytes_per_second(self) -> float:
         # Bandwidth cannot be measured for free, so a distant peer is taken to be behind 100 Mbit/s.
-        return 12.5e6 if self.round_trip > 0.005 else 500e6
+        return 12.5e6 if self.round_trip > NEAR_SECONDS else 500e6
 
 
 def bytes_per_row(candidates: int, width: int, route: Route) -> int:

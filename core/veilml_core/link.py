@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 
 FRAME_BYTES = 1 << 21
 LANES_IN_FLIGHT = 8
+PATIENCE = 60.0  # seconds that a lane waits for the other side
 _FRAME_OVERHEAD = 1 << 10  # so that a flood of tiny frames fills the backlog too
 
 
@@ -85,7 +86,7 @@ class Link:
         self,
         transmit: Callable[[int, bytes], None],
         gate: Gate | None = None,
-        patience: float = 60.0,
+        patience: float = PATIENCE,
         backlog: int = 1 << 30,
     ) -> None:
         self._transmit, self._patience, self._room = transmit, patience, backlog
@@ -118,14 +119,16 @@ class Link:
     def run(self, task: Callable[[Wire], Result]) -> Result:
         return self._run(task, next(self._lanes))
 
-    def map(self, tasks: Iterable[Callable[[Wire], Result]]) -> Iterator[Result]:
+    def map(
+        self, tasks: Iterable[Callable[[Wire], Result]], lanes: int = LANES_IN_FLIGHT
+    ) -> Iterator[Result]:
         """Run each task in a lane of its own, several at once, and yield the results in order."""
         running: deque[Future[Result]] = deque()
-        with ThreadPoolExecutor(LANES_IN_FLIGHT, "lane") as pool:
+        with ThreadPoolExecutor(lanes, "lane") as pool:
             try:
                 for task in tasks:
                     running.append(pool.submit(self._run, task, next(self._lanes)))
-                    if len(running) > 2 * LANES_IN_FLIGHT:
+                    if len(running) > 2 * lanes:
                         yield running.popleft().result()
                 while running:
                     yield running.popleft().result()

@@ -12,6 +12,7 @@ MAX_CLASSES = 1024
 MAX_WIDTH = 128
 MAX_NUMBER_BITS = 32
 MAX_TERMS = 1 << 19
+MAX_ROW_BITS = 1 << 22  # one OT each
 MAX_TABLE_BITS = 1 << 29
 
 
@@ -41,6 +42,10 @@ class Shape:
             or not 1 <= min(self.numbers, default=1) <= max(self.numbers, default=1) <= MAX_NUMBER_BITS
         ):
             raise InputError("The model's shape is out of range.", reason=Reason.MALFORMED_MESSAGE)
+        if sum(self.numbers) > MAX_ROW_BITS:
+            raise InputError(
+                f"A row's numbers may have at most {MAX_ROW_BITS} bits.", reason=Reason.TOO_LARGE
+            )
         if self.lines * max(self.columns, 1) * self.width > MAX_TABLE_BITS:
             limit = f"{MAX_TABLE_BITS >> 23} MiB"
             raise InputError(f"The model's integer table is larger than {limit}.", reason=Reason.TOO_LARGE)

@@ -52,16 +52,18 @@ class Runner:
         secrets = delta.export_secret(), pack_bits(argmax.input_bits(plan.ring, shares)), pool.keys.tobytes()
         return hash_key, b"".join(tables), Pending(plan.shape.classes, plan.shape.width, rows, *secrets)
 
-    def stream(self, link: Link, rows: int, charge: Callable[[int], None]) -> None:
+    def stream(self, link: Link, rows: int, charge: Callable[[int], object]) -> None:
         """Serve many rows. `charge` is called for each chunk before any of its work."""
         keys = OtKeys(self._session, sender=self._sender)
         if sizes.ots(self.plan, Route.LOOKUPS)[1]:
             keys = link.run(partial(reverse_ot, keys=keys))
         counts = [span.stop - span.start for span in sizes.chunks(self.plan, rows)]
-        for _ in link.map(partial(self._chunk, keys, count, charge) for count in counts):
+        for _ in link.map(
+            (partial(self._chunk, keys, count, charge) for count in counts), sizes.lanes(self.plan)
+        ):
             pass
 
-    def _chunk(self, keys: OtKeys, rows: int, charge: Callable[[int], None], wire: Wire) -> None:
+    def _chunk(self, keys: OtKeys, rows: int, charge: Callable[[int], object], wire: Wire) -> None:
         party, plan = Party(wire, keys, holds=True), self.plan
         runners, users = sizes.ots(plan, Route.LOOKUPS)
         party.reserve(runners * rows, users * rows)

@@ -37,7 +37,8 @@ class User:
         keys = OtKeys(self.session, receiver=self.receiver)
         if sizes.ots(self.plan, Route.LOOKUPS)[1]:
             keys = link.run(partial(reverse_ot, keys=keys))
-        return link.map(partial(self._chunk, keys, rows[span]) for span in sizes.chunks(self.plan, len(rows)))
+        tasks = (partial(self._chunk, keys, rows[span]) for span in sizes.chunks(self.plan, len(rows)))
+        return link.map(tasks, sizes.lanes(self.plan))
 
     def _chunk(self, keys: OtKeys, rows: Rows, wire: Wire) -> NDArray[np.intp]:
         party, scores = Party(wire, keys, holds=False), UserScores(self.plan, rows)

@@ -1,0 +1,116 @@
+"""A core Link over a bidirectional gRPC stream whose messages have a `frame` field."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any
+
+import grpc
+
+from veilml_core.best_of_k import NEAR_SECONDS
+from veilml_core.errors import Reason, VeilError, malformed
+from veilml_core.link import PATIENCE, Link
+from veilml_protos.status import from_rpc_error
+
+_UNSENT_FRAMES = 16
+
+
+class LinkStream:
+    """One end of the stream. `options` are the Link's; `peer` names the other end in errors."""
+
+    def __init__(self, message_type: Callable[..., Any], peer: str, **options: Any) -> None:
+        self.link = Link(self._transmit, **options)
+        self.bytes_sent = self.bytes_received = self.frames_sent = self.frames_received = 0
+        self._message_type, self._peer = message_type, peer
+        self._unsent: SimpleQueue[Any] = SimpleQueue()
+        self._room = threading.Semaphore(_UNSENT_FRAMES)
+        self._failure: VeilError | None = None
+
+    def serve(self, requests: Iterator[Any], work: Callable[[Link], None]) -> Iterator[Any]:
+        """The server's responses, while `work` runs on the link. Its error ends the call."""
+        errors: list[BaseException] = []
+
+        def run() -> None:
+            try:
+                work(self.link)
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                self._unsent.put(None)
+
+        threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            yield from self._messages()
+        finally:
+            self._stop(VeilError(Reason.UNREACHABLE, f"The stream to {self._peer} has ended."))
+        if errors:
+            raise errors[0]
+
+    @contextmanager
+    def call(self, method: Callable[..., Any], opening: Any, **options: Any) -> Iterator[Link]:
+        """The client's link, after an opening message. Leaving the block waits for the call's status."""
+        self._unsent.put(opening)
+        responses = method(self._messages(), **options)
+        listener = threading.Thread(target=self._listen, args=(responses,), daemon=True)
+        listener.start()
+        try:
+            yield self.link
+        except BaseException:
+            responses.cancel()
+            raise
+        finally:
+            self._unsent.put(None)
+            listener.join(PATIENCE)
+            responses.cancel()
+        if self._failure:
+            raise self._failure
+
+    def _transmit(self, lane: int, data: bytes) -> None:
+        if not self._room.acquire(timeout=PATIENCE):
+            raise VeilError(Reason.TIMED_OUT, f"Nothing is being read by {self._peer}.")
+        message = self._message_type()
+        message.frame.lane, message.frame.data = lane, data
+        self._unsent.put(message)
+
+    def _messages(self) -> Iterator[Any]:
+        while (message := self._unsent.get()) is not None:
+            self.frames_sent += 1
+            self.bytes_sent += len(message.frame.data)
+            yield message
+            self._room.release()
+
+    def _listen(self, messages: Iterator[Any]) -> None:
+        try:
+            for message in messages:
+                data = message.frame.data
+                self.frames_received += 1
+                self.bytes_received += len(data)
+                self.link.deliver(message.frame.lane, data)
+        except VeilError as error:
+            self._stop(error)
+        except grpc.RpcError as error:
+            # A server's iterator raises a bare RpcError, which has no status.
+            lost = VeilError(Reason.UNREACHABLE, f"The connection to {self._peer} was lost.")
+            self._stop(from_rpc_error(error, self._peer) if isinstance(error, grpc.Call) else lost)
+        else:
+            self.link.close(malformed(f"The stream from {self._peer} ended early."))
+
+    def _stop(self, error: VeilError) -> None:
+        self._failure = self._failure or error
+        self.link.abort(error)
+        self._room.release(1 << 10)  # wake every lane that waits to send
+
+
+def round_trip_seconds(channel: grpc.Channel) -> float:
+    """The least of a few health checks: how far away the other end is, for the choice of route."""
+    check, best = channel.unary_unary("/grpc.health.v1.Health/Check"), PATIENCE
+    for _ in range(3):
+        start = time.perf_counter()
+        check(b"", timeout=PATIENCE)
+        best = min(best, time.perf_counter() - start)
+        if best < NEAR_SECONDS:
+            break
+    return best
