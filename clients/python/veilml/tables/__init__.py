@@ -1,0 +1,9 @@
+"""The one reader of tables, for every command and the SDK, and the writer of results."""
+
+from veilml.tables.batch import Batch
+from veilml.tables.cells import CategoryMatcher, Cell, is_missing
+from veilml.tables.opening import open_table
+from veilml.tables.output import CsvWriter
+from veilml.tables.table import Table
+
+__all__ = ["Batch", "CategoryMatcher", "Cell", "CsvWriter", "Table", "is_missing", "open_table"]

@@ -1,0 +1,130 @@
+"""Column names: finding the header among a file's first rows, and matching the names that are wanted."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from veilml.tables.cells import as_text, fold, listed, shown
+from veilml.tables.notation import readings
+from veilml_core.errors import InputError
+
+Row = Sequence[Any]
+HEADER_SEARCH_ROWS = 50
+NO_HEADER_HINT = "If it has no header row, pass --no-header, or name its columns with --names."
+
+
+def numbered_name(position: int) -> str:
+    return f"column{position + 1}"
+
+
+class Header:
+    """A table's names. A column with no name of its own is called column1, column2 and so on."""
+
+    def __init__(self, cells: Row) -> None:
+        texts = list(map(as_text, cells))
+        self.names = tuple(text or numbered_name(position) for position, text in enumerate(texts))
+        self.unnamed = frozenset(name for name, text in zip(self.names, texts, strict=True) if not text)
+        self._exact: dict[str, list[int]] = {}
+        self._folded: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            self._exact.setdefault(name, []).append(position)
+            self._folded.setdefault(fold(name), []).append(position)
+
+    def find(self, name: str) -> list[int]:
+        return self._exact.get(name) or self._exact.get(name.strip()) or self._folded.get(fold(name), [])
+
+    def positions(self, wanted: Sequence[str], source: str) -> list[int]:
+        found = list(map(self.find, wanted))
+        if not all(found):
+            raise self._absent(wanted, source)
+        owners: dict[int, str] = {}
+        for name, (position, *others) in zip(wanted, found, strict=True):
+            if others:
+                raise InputError(
+                    f"Columns {position + 1} and {others[0] + 1} of {source} are both named {shown(name)}.",
+                    "Rename or remove one of them.",
+                )
+            rival = owners.setdefault(position, name)
+            if rival != name:
+                raise InputError(
+                    f"Column {position + 1} of {source} could be {shown(rival)} or {shown(name)}.",
+                    "Give each its own column, spelt exactly so.",
+                )
+        return [positions[0] for positions in found]
+
+    def _absent(self, wanted: Sequence[str], source: str) -> InputError:
+        absent = [name for name in wanted if not self.find(name)]
+        message = f"There is no column {listed(absent)} in {source}, which has {listed(self.names)}."
+        if len(absent) == len(wanted):
+            return InputError(message, f"The columns expected are {listed(wanted, 100)}. {NO_HEADER_HINT}")
+        return InputError(message, f"The columns expected are {listed(wanted, 100)}.")
+
+
+@lru_cache(maxsize=16)
+def header_of(names: tuple[str, ...]) -> Header:
+    """Rows that arrive one at a time have the same names each time."""
+    return Header(names)
+
+
+def positional_names(width: int, wanted: Sequence[str], given: Sequence[str], source: str) -> tuple[str, ...]:
+    """Names for data that has none."""
+    if given:
+        if len(given) != width:
+            raise InputError(f"{len(given)} names were given for the {width} columns of {source}.")
+        return tuple(given)
+    if len(wanted) == width and not wanted[0].startswith("column"):
+        return tuple(wanted)
+    numbered = tuple(map(numbered_name, range(width)))
+    if set(wanted) <= set(numbered):
+        return numbered
+    if len(wanted) == width:
+        return tuple(wanted)
+    raise InputError(
+        f"There are {width} unnamed columns in {source}, and {len(wanted)} are expected: {listed(wanted, 100)}.",
+        "Give exactly those, in that order, or name every column with --names.",
+    )
+
+
+def extent(row: Row) -> int:
+    """A row's length without the empty cells at its end."""
+    end = len(row)
+    while end and not as_text(row[end - 1]):
+        end -= 1
+    return end
+
+
+def count_matches(row: Row, wanted: frozenset[str]) -> int:
+    return len(wanted.intersection(map(fold, map(as_text, row))))
+
+
+def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
+    """The header's index among rows that are not empty, and how many wanted names it has.
+
+    Titles and export details are narrower than the table below them, and lack its names.
+    """
+    rows = rows[:HEADER_SEARCH_ROWS]
+    extents = list(map(extent, rows))
+    usual = Counter(reversed(extents)).most_common(1)[0][0]
+    keys = frozenset(map(fold, wanted))
+    matches = []
+    for index, row in enumerate(rows if keys else ()):
+        matches.append(count_matches(row, keys))
+        if matches[-1] == len(keys) and extents[index] >= usual:
+            return index, len(keys)
+    if any(matches):
+        return matches.index(max(matches)), max(matches)
+    for index, row in enumerate(rows):
+        filled = sum(map(bool, map(as_text, row)))
+        if extents[index] >= usual and filled >= usual - 1:  # an index column often has no name
+            return index, 0
+    return 0, 0
+
+
+def check_is_header(row: Row, source: str) -> None:
+    """Where no wanted name vouches for the header, a row of numbers must not be lost as one."""
+    texts = [text for text in map(as_text, row) if text]
+    if 2 * sum(bool(readings(text)) for text in texts) > len(texts):
+        raise InputError(
+            f"The first row of {source} holds numbers, not names: {listed(texts)}.", NO_HEADER_HINT
+        )
