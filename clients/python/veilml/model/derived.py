@@ -1,0 +1,134 @@
+"""Values on their way through a preprocessing pipeline, as functions of a row that are not yet applied.
+
+A constant is a plain Python value, and None is a missing one.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from veilml.model import folding, formula
+from veilml.model.document import Floats, Value
+from veilml.model.formula import Formula
+from veilml.model.inputs import Bins, Category, Source
+from veilml_core.errors import InputError
+
+UNLISTED = object()  # a category that the model never names
+
+
+@dataclass(frozen=True)
+class Open:
+    """A column whose values are not listed, or a formula over such columns."""
+
+    formula: Formula
+    missing_values: tuple[Value, ...] = ()
+    if_missing: Any = None  # kept out of the formula: an imputed mean is a secret
+    known: tuple[Value, ...] = ()
+    takes_any: bool = False  # the source says that a value it never names is no error
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One outcome for each entry of a choice, the missing one first."""
+
+    input: Category | Bins
+    outcomes: tuple[Any, ...]
+
+
+Derived = Any  # Open, Listed or a constant
+
+
+def unsupported(what: str) -> InputError:
+    return InputError(f"{what} is not supported.", "docs/models.md lists what is.")
+
+
+def as_number(value: Any) -> float | None:
+    if value is None:
+        return None
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        shown = "a category that is not listed" if value is UNLISTED else repr(value)
+        raise unsupported(f"Arithmetic on {shown}") from None
+
+
+def transform(function: Callable[..., Any], *operands: Derived) -> Derived:
+    """Apply a function of plain values to constants and to the outcomes of one choice."""
+    choices = [operand.input for operand in operands if isinstance(operand, Listed)]
+    if any(isinstance(operand, Open) for operand in operands) or any(c != choices[0] for c in choices):
+        raise unsupported("A derived field that combines a category or a text with another field")
+    if not choices:
+        return function(*operands)
+    lists = [o.outcomes if isinstance(o, Listed) else (o,) * choices[0].entries for o in operands]
+    return Listed(choices[0], tuple(map(function, *lists)))
+
+
+def _constant(expression: Formula) -> float | None:
+    value = float(folding.at(expression, np.zeros(())))
+    if math.isinf(value):
+        raise InputError("A derived field is undefined for one of the model's own values.")
+    return None if math.isnan(value) else value
+
+
+def calculate(build: Callable[..., Formula], *operands: Derived) -> Derived:
+    """Apply arithmetic, given as a function that makes a formula of its operands' formulas."""
+    opened = [operand for operand in operands if isinstance(operand, Open)]
+    if not opened or any(isinstance(operand, Listed) for operand in operands):
+        return transform(lambda *values: _constant(build(*map(as_number, values))), *operands)
+    result = build(*(o.formula if isinstance(o, Open) else as_number(o) for o in operands))
+    formula.check(result)
+    markers = opened[0].missing_values
+    if any(set(operand.missing_values) != set(markers) for operand in opened):
+        raise unsupported("A derived field of columns with different markers of a missing value")
+    if len(formula.columns_of(result)) > 1:
+        if any(operand.if_missing is not None for operand in opened):
+            raise unsupported("A replacement for missing values in a field that is combined with another")
+        return Open(result, markers)
+    if_missing = _constant(build(*(as_number(o.if_missing if isinstance(o, Open) else o) for o in operands)))
+    own_part = build(*(0.0 if isinstance(o, Open) else o for o in operands))
+    if if_missing is not None and formula.holds_null(own_part):
+        raise unsupported("A derived field that makes new missing values after a replacement")
+    return Open(result, markers, if_missing)
+
+
+def fill(value: Derived, replacement: Any) -> Derived:
+    """Replace a missing value."""
+    if replacement is None:
+        return value
+    if not isinstance(value, Open):
+        return transform(lambda outcome: replacement if outcome is None else outcome, value)
+    return replace(value, if_missing=replacement) if value.if_missing is None else value
+
+
+def discretise(value: Derived, edges: Floats, outcomes: Sequence[Any]) -> Derived:
+    """Outcome 0 is for values under the first edge, and each edge starts the next."""
+
+    def outcome(number: Any) -> Any:
+        number = as_number(number)
+        return None if number is None else outcomes[int(np.searchsorted(edges, number, side="right"))]
+
+    if not isinstance(value, Open):
+        return transform(outcome, value)
+    source, starts = Source(value.formula, value.missing_values), np.unique(edges)
+    samples = np.append(-np.inf, starts)
+    if not source.is_column and len(source.columns) == 1 and folding.is_monotone(value.formula):
+        source, starts = replace(source, formula=source.columns[0]), folding.crossings(value.formula, starts)
+        samples = folding.at(value.formula, np.append(-folding.FURTHEST, starts))
+    return Listed(Bins(source, tuple(starts.tolist())), tuple(map(outcome, [value.if_missing, *samples])))
+
+
+def listed(value: Derived, wanted: Iterable[Any], *, takes_any: bool = False) -> Derived:
+    """Make a value a choice among those that are about to be looked up."""
+    if not isinstance(value, Open):
+        return value
+    if isinstance(value.formula, str):
+        values = tuple(dict.fromkeys([*value.known, *wanted]))
+        other = takes_any or value.takes_any
+        category = Category(value.formula, values, value.missing_values, other)
+        return Listed(category, (value.if_missing, *category.values, *[UNLISTED] * other))
+    points = np.unique(np.array([as_number(point) for point in wanted], dtype=np.float64))
+    edges = np.column_stack([points, np.nextafter(points, np.inf)]).ravel()
+    return discretise(value, edges, [UNLISTED, *(o for point in points.tolist() for o in (point, UNLISTED))])

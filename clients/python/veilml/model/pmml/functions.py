@@ -1,0 +1,121 @@
+"""PMML's built-in functions, as formulas or as functions of a category's outcomes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from veilml.model import derived
+from veilml.model.derived import UNLISTED, Derived, Listed, Open, calculate, transform, unsupported
+from veilml.model.formula import Formula
+from veilml.model.pmml.tree import ByValue
+from veilml_core.errors import InputError
+
+
+def _same(operator: str) -> Callable[..., Formula]:
+    return lambda *operands: [operator, *operands]
+
+
+def _chain(operator: str) -> Callable[..., Formula]:
+    return lambda *operands: reduce(_same(operator), operands)
+
+
+def _not(x: Formula) -> Formula:
+    return ["==", x, 0]
+
+
+_UNARY: dict[str, Callable[..., Formula]] = {
+    **{name: _same(name) for name in ("abs", "sqrt", "exp", "ln", "log10", "floor", "ceil")},
+    "ln1p": lambda x: ["ln", ["+", x, 1]],
+    "expm1": lambda x: ["-", ["exp", x], 1],
+    "round": lambda x: ["floor", ["+", x, 0.5]],
+    "not": _not,
+}
+_BINARY: dict[str, Callable[..., Formula]] = {
+    **{name: _same(name) for name in ("+", "-", "*", "/", "pow")},
+    "lessThan": _same("<"),
+    "lessOrEqual": _same("<="),
+    "greaterThan": lambda x, y: ["<", y, x],
+    "greaterOrEqual": lambda x, y: ["<=", y, x],
+    "threshold": lambda x, y: ["<", y, x],
+    "equal": _same("=="),
+    "notEqual": lambda x, y: _not(["==", x, y]),
+}
+_VARIADIC: dict[str, Callable[..., Formula]] = {
+    "min": _chain("min"),
+    "max": _chain("max"),
+    "sum": _chain("+"),
+    "product": _chain("*"),
+    "and": _chain("min"),
+    "or": _chain("max"),
+    "avg": lambda *operands: ["/", _chain("+")(*operands), len(operands)],
+}
+_TEXT: dict[str, Callable[[str], str]] = {
+    "lowercase": str.lower,
+    "uppercase": str.upper,
+    "trimBlanks": str.strip,
+}
+_MAX_OPERANDS = 32
+
+
+def is_constant(value: Derived) -> bool:
+    return not isinstance(value, Open | Listed)
+
+
+def is_in(value: Derived, members: list[Any], inside: bool = True) -> Derived:
+    found = ByValue((member, inside) for member in members)
+    choice = derived.listed(value, members, takes_any=True)
+    return transform(lambda outcome: None if outcome is None else found.get(outcome, not inside), choice)
+
+
+def is_missing(value: Derived, missing: bool) -> Derived:
+    if not isinstance(value, Open):
+        return transform(lambda outcome: (outcome is None) == missing, value)
+    present = ["+", ["*", value.formula, 0], int(not missing)]
+    return Open(present, value.missing_values, float((value.if_missing is None) == missing))
+
+
+def _if(condition: Derived, then: Derived, otherwise: Derived = None) -> Derived:
+    match condition:
+        case Open(["+", ["*", tested, 0], present], if_missing=absent) if absent == 1 - present:
+            # An imputer. Its constant is often a training mean, so it must stay out of the formula.
+            kept, imputed = (then, otherwise) if present else (otherwise, then)
+            if isinstance(kept, Open) and kept.formula == tested and is_constant(imputed):
+                return replace(kept, if_missing=imputed)
+    if isinstance(condition, Open) and (isinstance(then, str) or isinstance(otherwise, str)):
+        condition = derived.discretise(condition, np.array([0.5]), [False, True])
+    if isinstance(condition, Open):
+        return calculate(_same("if"), condition, then, otherwise)
+    if is_constant(condition):
+        return None if condition is None else then if condition else otherwise
+    return transform(lambda c, yes, no: None if c is None else yes if c else no, condition, then, otherwise)
+
+
+def _change_text(name: str, value: Any) -> Any:
+    if value is UNLISTED:
+        raise unsupported(f"The function {name!r} on a field with no list of values")
+    return None if value is None else _TEXT[name](str(value))
+
+
+def call(name: str, operands: list[Derived]) -> Derived:
+    count = len(operands)
+    if name in ("equal", "notEqual") and count == 2:
+        value, other = sorted(operands, key=is_constant)
+        if isinstance(other, str) or (isinstance(value, Listed) and is_constant(other)):
+            return is_in(value, [other], name == "equal")
+    if name in ("isIn", "isNotIn") and count > 1 and all(map(is_constant, operands[1:])):
+        return is_in(operands[0], operands[1:], name == "isIn")
+    if name in ("isMissing", "isNotMissing") and count == 1:
+        return is_missing(operands[0], name == "isMissing")
+    if name == "if" and count in (2, 3):
+        return _if(*operands)
+    if name in _TEXT and count == 1 and not isinstance(operands[0], Open):
+        return transform(lambda value: _change_text(name, value), operands[0])
+    for functions, least, most in ((_UNARY, 1, 1), (_BINARY, 2, 2), (_VARIADIC, 1, _MAX_OPERANDS)):
+        if name in functions:
+            if not least <= count <= most:
+                raise InputError(f"The function {name!r} is applied to {count} arguments.")
+            return calculate(functions[name], *operands)
+    raise unsupported(f"<Apply> with function={name!r}, on these arguments,")
