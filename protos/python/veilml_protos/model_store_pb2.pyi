@@ -838,20 +838,26 @@ class GrantAccessRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     USER_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     user: _builtins.str
     rows: _builtins.int
     """From 1 to 10^15. It replaces what remained."""
+    request_id: _builtins.str
+    """Optional: up to 64 letters, digits, dashes and underscores. A repeat of it changes nothing, so
+    that trying again cannot refill a budget.
+    """
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         user: _builtins.str = ...,
         rows: _builtins.int = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "rows", b"rows", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "request_id", b"request_id", "rows", b"rows", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,3 @@
+from veilml_services.main import main
+
+main(prog_name="veilml-service")

@@ -1,0 +1,130 @@
+"""What surrounds every call: the role check, parsing, deadlines, errors and metrics.
+
+Requests are always read as a stream of bytes, which is the same on the wire. That way the wait for a
+unary call's message has a deadline too, and a message that does not parse gets a status of ours.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from time import monotonic
+from typing import Any, NoReturn
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.message import DecodeError
+
+from veilml_core.errors import Reason, VeilError, malformed
+from veilml_protos.status import abort
+from veilml_services.common import metrics
+from veilml_services.common.logs import describe, log
+
+# Operators hear of these. Other errors are the caller's own, and a flood of them must not fill the log.
+_FAULTS = {Reason.INTERNAL, Reason.KEY_LOST, Reason.STORAGE_FULL}
+
+
+def credential_of(context: grpc.ServicerContext) -> str:
+    """The caller's bearer credential, not yet checked."""
+    for key, value in context.invocation_metadata():
+        if key == "authorization" and isinstance(value, str) and value[:7].lower() == "bearer ":
+            return value[7:].strip()
+    raise VeilError(Reason.NOT_LOGGED_IN, "This call needs a login.")
+
+
+def address_of(context: grpc.ServicerContext) -> str:
+    return context.peer().rpartition(":")[0]
+
+
+class Deadlines:
+    """Cancels calls that stall or run too long, whatever deadline their callers set."""
+
+    def __init__(self, stall_seconds: float, max_seconds: float) -> None:
+        self._stall_seconds, self._max_seconds = stall_seconds, max_seconds
+        self.active: dict[grpc.ServicerContext, list[float]] = {}  # the start, and the last message
+
+    def enforce(self) -> None:
+        now = monotonic()
+        for context, (start, last) in self.active.copy().items():
+            if context.is_active() and (now - last > self._stall_seconds or now - start > self._max_seconds):
+                metrics.REFUSALS.labels(Reason.TIMED_OUT.name).inc()
+                context.cancel()
+
+
+class Method:
+    """One method of a servicer, wrapped once for all its calls."""
+
+    def __init__(
+        self, descriptor: Any, behaviour: Callable[..., Any], roles: Collection[str], deadlines: Deadlines
+    ) -> None:
+        self._name = f"{descriptor.containing_service.name}/{descriptor.name}"
+        self._behaviour = behaviour
+        self._parse = message_factory.GetMessageClass(descriptor.input_type).FromString
+        self._takes_stream = descriptor.client_streaming
+        self._roles = {role.encode() for role in roles}
+        self._active = deadlines.active
+        self._succeeded = metrics.CALLS.labels(self._name, "OK")
+        self._seconds = metrics.CALL_SECONDS.labels(self._name)
+        serialize = message_factory.GetMessageClass(descriptor.output_type).SerializeToString
+        self.handler: grpc.RpcMethodHandler[Any, Any] = (
+            grpc.stream_stream_rpc_method_handler(self._answer_stream, None, serialize)
+            if descriptor.server_streaming
+            else grpc.stream_unary_rpc_method_handler(self._answer, None, serialize)
+        )
+
+    def _answer(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+        times = self._active[context] = [monotonic()] * 2
+        try:
+            response = self._call(messages, context, times)
+        except Exception as error:
+            self._fail(context, error)
+        finally:
+            self._end(context)
+        self._succeeded.inc()
+        return response
+
+    def _answer_stream(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
+        times = self._active[context] = [monotonic()] * 2
+        try:
+            for response in self._call(messages, context, times):
+                times[1] = monotonic()
+                yield response
+        except GeneratorExit:
+            metrics.CALLS.labels(self._name, "CANCELLED").inc()
+            raise
+        except Exception as error:
+            self._fail(context, error)
+        finally:
+            self._end(context)
+        self._succeeded.inc()
+
+    def _call(self, messages: Iterator[bytes], context: grpc.ServicerContext, times: list[float]) -> Any:
+        if self._roles and self._roles.isdisjoint(context.auth_context().get("x509_common_name", ())):
+            raise VeilError(Reason.FORBIDDEN, "This certificate's role may not make this call.")
+        if self._takes_stream:
+            return self._behaviour((self._read(message, times) for message in messages), context)
+        if (message := next(messages, None)) is None:
+            raise malformed("The call has no request.")
+        return self._behaviour(self._read(message, times), context)
+
+    def _read(self, message: bytes, times: list[float]) -> Any:
+        times[1] = monotonic()
+        try:
+            return self._parse(message)
+        except DecodeError:
+            raise malformed(f"The request is not a valid message for {self._name}.") from None
+
+    def _end(self, context: grpc.ServicerContext) -> None:
+        self._seconds.observe(monotonic() - self._active.pop(context)[0])
+
+    def _fail(self, context: grpc.ServicerContext, error: Exception) -> NoReturn:
+        if isinstance(error, VeilError):
+            refusal = error
+            report = log.error if error.reason in _FAULTS else log.debug
+            report("call refused", method=self._name, reason=error.reason.name)
+        elif isinstance(error, grpc.RpcError) and not context.is_active():
+            refusal = VeilError(Reason.TIMED_OUT, "The call was cancelled.")
+        else:
+            refusal = VeilError(Reason.INTERNAL, "The service met a fault of its own.")
+            log.error("call failed", method=self._name, **describe(error))
+        if context.is_active():
+            metrics.REFUSALS.labels(refusal.reason.name).inc()
+        metrics.CALLS.labels(self._name, refusal.reason.status if context.is_active() else "CANCELLED").inc()
+        abort(context, refusal)

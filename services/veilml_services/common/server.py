@@ -1,0 +1,218 @@
+"""A service's life: its listeners, its background work, its health, and a graceful end."""
+
+import gc
+import signal
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+
+from veilml_core.errors import Reason, VeilError
+from veilml_protos import channels
+from veilml_services.common import logs, metrics
+from veilml_services.common.calls import Deadlines, Method
+from veilml_services.common.logs import describe, log
+from veilml_services.common.monitor import cannot_listen, serve_monitor
+from veilml_services.common.tls import Identity
+from veilml_services.settings import ServiceSettings
+
+CHECK_SECONDS = 2.0
+_RECHECK_SECONDS = 0.05
+_NO_ANSWER = (Reason.UNREACHABLE, Reason.TIMED_OUT)
+_SERVING, _NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
+
+
+class Listener:
+    """One port with threads of its own, so that a flood on one port cannot starve another."""
+
+    def __init__(self, server: grpc.Server, deadlines: Deadlines) -> None:
+        self.server = server
+        self.service_names = [health.SERVICE_NAME, reflection.SERVICE_NAME]
+        self._deadlines = deadlines
+
+    def add(
+        self, servicer: object, proto: Any, roles: Mapping[str, Collection[str]] | None = None, name: str = ""
+    ) -> None:
+        """Serve the service of `proto` (a module's DESCRIPTOR; give `name` if it has several).
+
+        The servicer's methods raise VeilError. With `roles`, each method is only for the roles listed.
+        """
+        (service,) = [found for found in proto.services_by_name.values() if name in ("", found.name)]
+        handlers = {
+            method.name: Method(
+                method, getattr(servicer, method.name), roles[method.name] if roles else (), self._deadlines
+            ).handler
+            for method in service.methods
+        }
+        self.server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(service.full_name, handlers)]
+        )
+        self.server.add_registered_method_handlers(service.full_name, handlers)  # type: ignore[attr-defined]
+        if service.full_name not in self.service_names:
+            self.service_names.append(service.full_name)
+
+
+class Service:
+    def __init__(self, role: str, settings: ServiceSettings) -> None:
+        logs.configure(role, settings.log_level)
+        self.identity = Identity.load(settings.tls_dir, role)
+        self._settings = settings
+        self._deadlines = Deadlines(settings.stall_seconds, settings.max_call_seconds)
+        self._health = health.HealthServicer()
+        self._health.set("", _NOT_SERVING)
+        self._listeners: list[Listener] = []
+        self._loops: list[Callable[[], None]] = []
+        self._cleanups: list[Callable[[], object]] = []
+        self._awaited = {"start"}
+        self._problems: dict[str, VeilError] = {}
+        self._stopping = False
+        self._stopped = threading.Event()
+        metrics.ACTIVE_CALLS.set_function(lambda: len(self._deadlines.active))
+        metrics.CERTIFICATE_EXPIRY.set(self.identity.expiry)
+        for reason in Reason:
+            metrics.REFUSALS.labels(reason.name)  # a series that starts at 0 shows its first increase
+        self.every(min(1, settings.stall_seconds / 4), self._deadlines.enforce)
+
+    def listen(
+        self, address: str, *, max_message: int = channels.MAX_MESSAGE_BYTES, client_ca: bytes | None = None
+    ) -> Listener:
+        """With `client_ca`, only callers that it has certified can connect."""
+        settings = self._settings
+        options = {
+            "grpc.so_reuseport": 0,
+            "grpc.max_receive_message_length": max_message,
+            "grpc.keepalive_time_ms": 3 * channels.KEEPALIVE_MS,
+            "grpc.keepalive_timeout_ms": channels.KEEPALIVE_TIMEOUT_MS,
+            "grpc.keepalive_permit_without_calls": 1,
+            "grpc.http2.min_ping_interval_without_data_ms": channels.KEEPALIVE_MS // 2,
+            # A client looks for new replicas only when a connection ends. Its calls in progress go on.
+            "grpc.max_connection_age_ms": int(settings.connection_age_seconds * 1000),
+            "grpc.server_handshake_timeout_ms": 20_000,
+        }
+        threads = ThreadPoolExecutor(settings.threads, "call")
+        server = grpc.server(
+            threads, options=list(options.items()), maximum_concurrent_rpcs=settings.max_calls
+        )
+        try:
+            server.add_secure_port(address, self.identity.server_credentials(client_ca))
+        except RuntimeError:
+            raise cannot_listen(address) from None
+        self._listeners.append(Listener(server, self._deadlines))
+        log.info("listening", address=address, mutual_tls=client_ca is not None)
+        return self._listeners[-1]
+
+    def every(self, seconds: float, work: Callable[[], object]) -> None:
+        """Repeat `work` in a thread of its own, whether or not it fails."""
+
+        def loop() -> None:
+            while not self._stopped.wait(seconds):
+                _attempt(work)
+
+        self._loops.append(loop)
+
+    def watch(self, dependency: str, check: Callable[[], object]) -> None:
+        """Report on a dependency through health, metrics and the log; `check` raises VeilError.
+
+        The service is ready once each dependency has answered. It stays ready through an outage, which
+        no other replica would be spared, so that callers are told the cause.
+        """
+
+        def loop() -> None:
+            pause, first_pause = 0.0, _RECHECK_SECONDS
+            while not self._stopped.wait(pause):
+                self._report(dependency, _attempt(check))
+                first_pause = min(first_pause * 1.03, CHECK_SECONDS)
+                pause = first_pause if dependency in self._awaited else CHECK_SECONDS
+
+        self._awaited.add(dependency)
+        self._loops.append(loop)
+
+    def at_exit(self, cleanup: Callable[[], object]) -> None:
+        """Run `cleanup` after the last call has ended."""
+        self._cleanups.append(cleanup)
+
+    def run(self) -> None:
+        """Serve until SIGTERM or SIGINT."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._interrupt)
+        try:
+            self._start()
+            while True:
+                time.sleep(1)  # Python runs a handler only here, even if another thread took the signal
+        except KeyboardInterrupt:
+            self._stop()
+
+    def _interrupt(self, _number: int, _frame: object) -> None:
+        if not self._stopping:
+            self._stopping = True
+            raise KeyboardInterrupt
+
+    def _start(self) -> None:
+        serve_monitor(self._settings.metrics_listen, self._readiness)
+        for listener in self._listeners:
+            health_pb2_grpc.add_HealthServicer_to_server(self._health, listener.server)
+            listener.add(reflection.ReflectionServicer(listener.service_names), reflection_pb2.DESCRIPTOR)
+            listener.server.start()
+        gc.freeze()  # what start-up made lives for ever, and need not be searched again
+        for loop in self._loops:
+            threading.Thread(target=loop, daemon=True).start()
+        self._answered("start")
+
+    def _stop(self) -> None:
+        log.info("stopping")
+        self._health.enter_graceful_shutdown()
+        time.sleep(self._settings.drain_seconds)
+        for ended in [listener.server.stop(self._settings.shutdown_seconds) for listener in self._listeners]:
+            ended.wait()
+        self._stopped.set()
+        for cleanup in self._cleanups:
+            _attempt(cleanup)
+        log.info("stopped")
+
+    def _report(self, dependency: str, problem: VeilError | None) -> None:
+        metrics.DEPENDENCY_UP.labels(dependency).set(problem is None)
+        self._health.set(dependency, _NOT_SERVING if problem else _SERVING)
+        before = self._problems.get(dependency)
+        if problem is None:
+            if self._problems.pop(dependency, None):
+                log.info("dependency is up", dependency=dependency)
+        else:
+            self._problems[dependency] = problem
+            if before is None or before.reason is not problem.reason:
+                starting = dependency in self._awaited and problem.reason in _NO_ANSWER
+                (log.info if starting else log.error)(
+                    "waiting for a dependency" if starting else "dependency is down",
+                    dependency=dependency,
+                    reason=problem.reason.name,
+                    problem=str(problem),
+                )
+        if dependency in self._awaited and (problem is None or problem.reason not in _NO_ANSWER):
+            self._answered(dependency)
+
+    def _answered(self, dependency: str) -> None:
+        self._awaited.discard(dependency)
+        if not self._awaited:
+            for name in ("", *(name for listener in self._listeners for name in listener.service_names)):
+                self._health.set(name, _SERVING)
+            log.info("ready")
+
+    def _readiness(self) -> tuple[bool, str]:
+        state = "stopping" if self._stopping else "starting" if self._awaited else "ready"
+        problems = [f"{name}: {problem}" for name, problem in self._problems.copy().items()]
+        return state == "ready", "\n".join([state, *problems])
+
+
+def _attempt(work: Callable[[], object]) -> VeilError | None:
+    try:
+        work()
+    except VeilError as error:
+        return error
+    except Exception as error:
+        log.error("background work failed", **describe(error))
+        return VeilError(Reason.INTERNAL, "The check failed.")
+    return None

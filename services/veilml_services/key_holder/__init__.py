@@ -1,0 +1,1 @@
+"""The key-holder: the cloud's Paillier keys, and re-blinding."""

@@ -1,0 +1,1 @@
+"""The protocol-runner, which keeps nothing durable."""

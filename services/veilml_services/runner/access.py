@@ -1,0 +1,190 @@
+"""Who may be served, and how many rows: the runner's leases on the model-store's budgets.
+
+Rows leave the durable budget before they are served, so a crash can lose a few but never serve extra.
+A lease is trusted only while the store's epoch is the one it was made in, by a reading that began under
+half a second ago. A revocation raises the epoch and waits that long before it is acknowledged.
+"""
+
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from time import monotonic
+
+from veilml_core.errors import Reason, VeilError
+from veilml_protos import store_internal_pb2 as pb
+from veilml_protos.status import translated
+from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
+from veilml_services.common import metrics
+from veilml_services.common.leasing import EPOCH_SECONDS, MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED
+
+IDLE_SECONDS = 3.0
+TEND_SECONDS = 0.1
+CALL_SECONDS = 10
+_STORE = "the model-store"
+
+
+@dataclass(slots=True, eq=False)
+class _Lease:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    held: int = 0  # rows that have left the budget and are not yet served
+    remaining: int = 0  # in the budget, when last seen
+    served: int = 0
+    epoch: int = -1
+    valid_until: float = 0
+    used_at: float = field(default_factory=monotonic)
+    receipt: pb.Receipt = field(default_factory=pb.Receipt)
+    account: str = ""
+    dropped: bool = False
+
+
+class Access:
+    def __init__(self, store: StoreInternalServiceStub) -> None:
+        self._store = store
+        self._leases: dict[tuple[str, str], _Lease] = {}
+        self._reading = (0.0, 0)  # when it began, and the epoch
+        self._reading_lock = threading.Lock()
+        self._failed_reading = (0.0, Reason.UNREACHABLE, "")
+        self._swept_at = 0.0
+        metrics.LEASES.set_function(lambda: len(self._leases))
+
+    def charge(self, credential: str, model_id: str, rows: int) -> str:
+        """Take rows from the user's budget, all or none. Returns the user's account."""
+        account = self._obtain((credential, model_id), rows, take=True)
+        metrics.ROWS.inc(rows)
+        return account
+
+    def ensure(self, credential: str, model_id: str, rows: int) -> str:
+        """Check only that so many rows remain. Returns the user's account."""
+        return self._obtain((credential, model_id), rows, take=False)
+
+    def account(self, credential: str) -> str:
+        """The account behind a credential, from the store."""
+        with translated(_STORE):
+            request = pb.AuthenticateRequest(credential=credential)
+            return self._store.Authenticate(request, timeout=CALL_SECONDS).account
+
+    def read_epoch(self) -> None:
+        began = monotonic()
+        with translated(_STORE):
+            self._note_epoch(began, self._store.GetEpoch(pb.GetEpochRequest(), timeout=CALL_SECONDS).epoch)
+
+    def tend(self) -> None:
+        """Keep the epoch fresh while users are about, so that no row waits for it; end idle leases."""
+        now = monotonic()
+        if now - self._swept_at > IDLE_SECONDS / 6:
+            self._swept_at = now
+            self._drop_unused_since(now - IDLE_SECONDS)
+        if self._leases and monotonic() - self._reading[0] > EPOCH_SECONDS / 2:
+            self.read_epoch()
+
+    def close(self) -> None:
+        self._drop_unused_since(float("inf"))
+
+    def _obtain(self, key: tuple[str, str], rows: int, *, take: bool) -> str:
+        if not 0 <= rows <= UNLIMITED:
+            raise VeilError(Reason.TOO_LARGE, "The number of rows is out of range.")
+        lease, enough = self._attempt(key, rows, take)
+        if not enough:
+            # The missing rows may be spare ones of the user's other logins, or of other versions.
+            for other in self._leases.copy().values():
+                if other.receipt.grant_id == lease.receipt.grant_id:
+                    with other.lock:
+                        self._hand_back([other])
+            lease, enough = self._attempt(key, rows, take)
+        if not enough:
+            left = lease.held + lease.remaining
+            problem = f"Your budget has {left:,} rows left, and this takes {rows:,}."
+            raise VeilError(Reason.BUDGET_SPENT, problem if left else "Your budget of rows is spent.")
+        return lease.account
+
+    def _attempt(self, key: tuple[str, str], rows: int, take: bool) -> tuple[_Lease, bool]:
+        while True:
+            lease = self._leases.get(key) or self._leases.setdefault(key, _Lease())
+            with lease.lock:
+                if lease.dropped:
+                    continue
+                lease.used_at = now = monotonic()
+                if not (_covers(lease, rows, take) and now < lease.valid_until and self._current(lease, now)):
+                    self._renew(key, lease, rows if take else 0)
+                enough = _covers(lease, rows, take)
+                if enough and take:
+                    lease.held -= rows
+                    lease.served += rows
+                return lease, enough
+
+    def _current(self, lease: _Lease, now: float) -> bool:
+        if now - self._reading[0] >= EPOCH_SECONDS:
+            with self._reading_lock:  # one call asks, and those behind it share its answer or its failure
+                if now - self._reading[0] >= EPOCH_SECONDS:
+                    if self._failed_reading[0] > now:
+                        raise VeilError(*self._failed_reading[1:])
+                    try:
+                        self.read_epoch()
+                    except VeilError as error:
+                        self._failed_reading = monotonic(), error.reason, error.message
+                        raise
+        return lease.epoch == self._reading[1]
+
+    def _note_epoch(self, began: float, epoch: int) -> None:
+        # Any reading is sound together with its own time, so a race here costs at most a store call.
+        if began > self._reading[0]:
+            self._reading = began, epoch
+
+    def _renew(self, key: tuple[str, str], lease: _Lease, rows: int) -> None:
+        """Check the lease at the store, and top it up to `rows` if the budget allows."""
+        wanted = max(rows - lease.held, 0)
+        spare = min(4 * lease.served, MAX_SPARE_ROWS) if wanted > 0 and rows < MAX_SPARE_ROWS else 0
+        request = pb.LeaseRequest(credential=key[0], model_id=key[1], rows=wanted, spare=spare)
+        began = monotonic()
+        try:
+            with translated(_STORE):
+                reply = self._store.Lease(request, timeout=CALL_SECONDS)
+        except VeilError:
+            lease.valid_until = 0
+            if not lease.held:
+                self._drop(key, lease)
+            raise
+        self._note_epoch(began, reply.epoch)
+        replaced = lease.held > 0 and reply.receipt.budget_id != lease.receipt.budget_id
+        if replaced:  # the owner has granted anew, which voids the rows held
+            self._hand_back([lease])
+        if reply.rows or not lease.held:
+            lease.receipt = reply.receipt
+        lease.held += reply.rows
+        lease.remaining, lease.epoch, lease.account = reply.remaining, reply.epoch, reply.account
+        lease.valid_until = began + reply.valid_seconds
+        if replaced and lease.held < rows:
+            self._renew(key, lease, rows)
+
+    def _drop_unused_since(self, moment: float) -> None:
+        idle = [(key, lease) for key, lease in self._leases.copy().items() if lease.used_at < moment]
+        for start in range(0, len(idle), MAX_RETURNS):
+            with ExitStack() as locks:
+                ended = []
+                for key, lease in idle[start : start + MAX_RETURNS]:
+                    if lease.lock.acquire(blocking=False):
+                        locks.callback(lease.lock.release)
+                        if not lease.dropped:
+                            ended.append((key, lease))
+                if any(lease.held for _, lease in ended):
+                    self.read_epoch()  # if the store is away, the rows wait here instead of being lost
+                self._hand_back([lease for _, lease in ended])
+                for key, lease in ended:
+                    self._drop(key, lease)
+
+    def _drop(self, key: tuple[str, str], lease: _Lease) -> None:
+        lease.dropped = True
+        del self._leases[key]
+
+    def _hand_back(self, leases: list[_Lease]) -> None:
+        """Their locks must be held. The rows are forgotten first, so that none can go back twice."""
+        unused = [pb.UnusedRows(receipt=lease.receipt, rows=lease.held) for lease in leases if lease.held]
+        for lease in leases:
+            lease.held = 0
+        if unused:
+            with translated(_STORE):
+                self._store.ReturnRows(pb.ReturnRowsRequest(unused=unused), timeout=CALL_SECONDS)
+
+
+def _covers(lease: _Lease, rows: int, take: bool) -> bool:
+    return rows <= (lease.held if take else lease.held + lease.remaining)

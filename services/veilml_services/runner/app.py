@@ -1,0 +1,26 @@
+from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
+from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
+from veilml_services.common.server import Service
+from veilml_services.runner.access import TEND_SECONDS, Access
+from veilml_services.runner.key_holder_client import KeyHolderClient
+from veilml_services.runner.session_store import open_session_store
+from veilml_services.settings import RunnerSettings
+
+
+def run() -> None:
+    settings = RunnerSettings.load()
+    service = Service(RUNNER, settings)
+
+    access = Access(StoreInternalServiceStub(service.identity.channel(settings.store_address, STORE)))
+    service.watch(STORE, access.read_epoch)
+    service.every(TEND_SECONDS, access.tend)
+    service.at_exit(access.close)
+
+    key_holder = KeyHolderClient(service.identity.channel(settings.key_holder_address, KEY_HOLDER))
+    service.watch(KEY_HOLDER, key_holder.refresh)
+
+    session_store = open_session_store(settings)
+    service.watch("redis", session_store.check)
+
+    public = service.listen(settings.listen)  # noqa: F841
+    service.run()

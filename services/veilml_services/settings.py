@@ -1,0 +1,88 @@
+"""Every setting. The field `listen` is the variable VEILML_LISTEN, and so on."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from veilml_core.errors import InputError
+
+PREFIX = "VEILML_"
+_HOST_AND_PORT = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d{1,5}"
+
+Address = Annotated[str, Field(pattern=f"^{_HOST_AND_PORT}$")]
+Addresses = Annotated[str, Field(pattern=f"^{_HOST_AND_PORT}(,{_HOST_AND_PORT})*$")]
+AnyCase = BeforeValidator(lambda text: text.strip().lower())
+
+
+class ServiceSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, defer_build=True)
+
+    tls_dir: Path = Path("tls")
+    metrics_listen: Address = "127.0.0.1:9464"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    threads: PositiveInt = 64
+    max_calls: PositiveInt = 1024
+    stall_seconds: PositiveFloat = 60
+    max_call_seconds: PositiveFloat = 6 * 3600
+    connection_age_seconds: Annotated[float, Field(gt=0, le=1e6)] = 300
+    drain_seconds: Annotated[float, Field(ge=0)] = 0
+    shutdown_seconds: PositiveFloat = 20
+
+    @classmethod
+    def secret_names(cls) -> list[str]:
+        """The settings that can also be read from the file that VEILML_<NAME>_FILE names."""
+        return [name for name, field in cls.model_fields.items() if field.annotation is SecretStr]
+
+    @classmethod
+    def load(cls) -> Self:
+        files = {name: os.environ.get(f"{PREFIX}{name.upper()}_FILE") for name in cls.secret_names()}
+        secrets = {name: Path(file).read_text().strip() for name, file in files.items() if file}
+        try:
+            return cls(**secrets)  # type: ignore[arg-type]
+        except ValidationError as error:
+            problem = error.errors()[0]
+            text = "Give it as HOST:PORT" if "pattern" in problem["type"] else problem["msg"]
+            name = f"{PREFIX}{str(problem['loc'][0]).upper()}"
+            raise InputError(f"{name} is not valid. {text}.", "See docs/settings.md.") from None
+
+
+class StoreSettings(ServiceSettings):
+    listen: Address = "127.0.0.1:7440"
+    internal_listen: Address = "127.0.0.1:7441"
+    runner_address: Addresses = "127.0.0.1:7443"
+    deployment_name: str = "veilml"
+    peers: Annotated[str, Field(pattern=r"^([\w.-]+=[^,=\s]+:\d+,?)*$")] = ""
+    database_url: SecretStr = SecretStr("sqlite:///veilml.db")
+    database_password: SecretStr = SecretStr("")
+    database_connections: PositiveInt = 10
+    migrate: bool = True
+    registration: Annotated[Literal["open", "invited", "closed"], AnyCase] = "open"
+    login_seconds: PositiveFloat = 30 * 24 * 3600
+    login_attempts: PositiveInt = 10
+    login_retry_seconds: PositiveFloat = 30
+    registrations_per_hour: PositiveInt = 2000
+    password_hashers: PositiveInt = 2
+    quota_versions: PositiveInt = 1000
+    quota_bytes: PositiveInt = 2 << 30
+    audit_days: PositiveFloat = 400
+
+
+class KeyHolderSettings(ServiceSettings):
+    listen: Address = "127.0.0.1:7442"
+    store_address: Addresses = "127.0.0.1:7441"
+    key_file: Path = Path("keys.json")
+
+
+class RunnerSettings(ServiceSettings):
+    listen: Address = "127.0.0.1:7443"
+    store_address: Addresses = "127.0.0.1:7441"
+    key_holder_address: Addresses = "127.0.0.1:7442"
+    redis_url: SecretStr = SecretStr("")
+    redis_password: SecretStr = SecretStr("")
+    redis_ca_file: Path | None = None
+    redis_timeout_seconds: PositiveFloat = 2
+    session_seconds: PositiveInt = 900
+    session_memory_bytes: PositiveInt = 128 << 20

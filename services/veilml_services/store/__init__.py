@@ -1,0 +1,1 @@
+"""The model-store: accounts, the catalogue and grants, in SQL."""

@@ -1,0 +1,60 @@
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from veilml_core.errors import InputError, Reason, VeilError
+from veilml_protos import model_store_pb2, store_internal_pb2
+from veilml_services.common import logs
+from veilml_services.common.roles import STORE
+from veilml_services.common.server import Service
+from veilml_services.settings import StoreSettings
+from veilml_services.store import accounts, audit, blobs, internal, migrations
+from veilml_services.store.database import Database, parse_url
+from veilml_services.store.public import ModelStore
+
+START_SECONDS = 60  # how long to wait for a database that is starting beside the store
+
+
+def run() -> None:
+    settings = StoreSettings.load()
+    service = Service(STORE, settings)
+    with closing(_connect(settings, settings.migrate, START_SECONDS)) as database:
+        service.watch("database", database.check)
+        service.every(30, lambda: blobs.sweep(database))
+        service.every(600, lambda: accounts.sweep(database))
+        service.every(600, lambda: audit.sweep(database, settings.audit_days * accounts.DAY))
+
+        public = service.listen(settings.listen)
+        public.add(ModelStore(database, settings), model_store_pb2.DESCRIPTOR)
+        private = service.listen(settings.internal_listen, client_ca=service.identity.ca)
+        private.add(internal.StoreInternal(database), store_internal_pb2.DESCRIPTOR, internal.ROLES)
+        service.run()
+
+
+@contextmanager
+def open_database(*, migrate: bool = False, must_exist: bool = False) -> Iterator[Database]:
+    """The store's database, for an operator's command."""
+    settings = StoreSettings.load()
+    logs.configure(STORE, settings.log_level)
+    url = parse_url(settings.database_url.get_secret_value())
+    if must_exist and url.drivername == "sqlite" and not Path(url.database or "").exists():
+        raise InputError(f"There is no database at {url.database}.", "Set VEILML_DATABASE_URL.")
+    may_migrate = migrate or (settings.migrate and not must_exist)
+    with closing(_connect(settings, may_migrate, START_SECONDS if migrate else 0)) as database:
+        yield database
+
+
+def _connect(settings: StoreSettings, migrate: bool, patience: float) -> Database:
+    url, password = settings.database_url.get_secret_value(), settings.database_password.get_secret_value()
+    database = Database(url, password, settings.database_connections)
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            migrations.prepare(database, migrate=migrate)
+            return database
+        except VeilError as error:
+            if error.reason is not Reason.UNREACHABLE or database.is_sqlite or time.monotonic() > deadline:
+                raise
+            logs.log.info("waiting for a dependency", dependency="database", problem=error.message)
+            time.sleep(1)

@@ -1,0 +1,125 @@
+"""Transactions on SQLite or PostgreSQL, whose failures come out as VeilErrors."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+
+from veilml_core.errors import InputError, Reason, VeilError
+from veilml_services.common.logs import log
+
+WAIT_SECONDS = 15
+# A full disk, and a quota or a limit on file size, which SQLite reports as a failed write.
+_FULL = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100"}
+_CONTENDED = {"SQLITE_BUSY", "40001", "40P01", "55P03", "57014"}
+_SQLITE_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "journal_size_limit = 16777216",
+)
+_POSTGRESQL_OPTIONS = {
+    "connect_timeout": "5",
+    "tcp_user_timeout": "15000",
+    "keepalives_idle": "30",
+    "application_name": "veilml",
+}
+
+
+class Database:
+    def __init__(self, url: str, password: str = "", connections: int = 10) -> None:
+        parsed = parse_url(url)
+        self.is_sqlite = parsed.drivername == "sqlite"
+        options: dict[str, Any] = {"pool_size": connections, "max_overflow": 0, "pool_timeout": WAIT_SECONDS}
+        if self.is_sqlite:
+            path = Path(parsed.database or "")
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():  # SQLite gives its journal the same mode
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            options["connect_args"] = {"timeout": WAIT_SECONDS, "isolation_level": None}
+        else:
+            parsed = parsed.set(password=parsed.password or password or None)
+            parsed = parsed.set(query={**_POSTGRESQL_OPTIONS, **parsed.query})
+            options["pool_pre_ping"] = True
+        self._engine = create_engine(parsed, hide_parameters=True, pool_use_lifo=True, **options)
+        if self.is_sqlite:
+            event.listen(self._engine, "connect", _prepare_sqlite)
+        # SQLite has one writer. Waiting here is fair and prompt, and its own waiting is neither.
+        self._writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
+
+    @contextmanager
+    def read(self, *, snapshot: bool = False) -> Iterator[Connection]:
+        """With `snapshot`, all statements see the database as it was at one moment."""
+        with _translated(), self._engine.connect() as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="REPEATABLE READ" if snapshot else "AUTOCOMMIT")
+            elif snapshot:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction, durable when the block ends. For PostgreSQL, lock rows before reading them."""
+        with _translated(), self._writer, self._engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def check(self) -> None:
+        with self.read() as connection:
+            connection.exec_driver_sql("SELECT 1")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def parse_url(text: str) -> URL:
+    try:
+        url = make_url(text)
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url
+    except (exc.ArgumentError, ValueError):
+        pass
+    hint = "Give sqlite:///FILE or postgresql://USER@HOST/DATABASE."
+    raise InputError("VEILML_DATABASE_URL is not valid.", hint)
+
+
+def _prepare_sqlite(connection: Any, _record: Any) -> None:
+    for pragma in _SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except exc.TimeoutError:
+        raise VeilError(Reason.BUSY, "The database is busy.") from None
+    except exc.DBAPIError as error:
+        code = getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None)
+        log.debug("database error", code=code, exception=type(error.orig).__name__)
+        if code in _FULL:
+            raise VeilError(Reason.STORAGE_FULL, "The model-store's disk is full.") from None
+        if code in _CONTENDED:
+            raise VeilError(Reason.BUSY, "The database is busy.") from None
+        if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            hint = "The operator must restore a backup."
+            raise VeilError(Reason.INTERNAL, "The database file is damaged.", hint) from None
+        if error.connection_invalidated or isinstance(error, exc.OperationalError):
+            cause = "refuses its password" if "password" in str(error.orig) else "does not answer"
+            hint = "Try again, or have the operator check VEILML_DATABASE_URL and its password."
+            raise VeilError(Reason.UNREACHABLE, f"The model-store's database {cause}.", hint) from None
+        raise

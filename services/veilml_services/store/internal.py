@@ -1,0 +1,129 @@
+"""What the store does for the key-holder and the runners."""
+
+import time
+from collections.abc import Iterator
+
+from grpc import ServicerContext
+from sqlalchemy import Connection, bindparam, case, select
+
+from veilml_core.errors import Reason, VeilError, malformed
+from veilml_protos import store_internal_pb2 as pb
+from veilml_protos.model_store_pb2 import AUDIT_ACTION_USE
+from veilml_services.common.leasing import MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED
+from veilml_services.common.roles import KEY_HOLDER, RUNNER
+from veilml_services.store import audit, catalogue, epoch, keys
+from veilml_services.store.accounts import authenticate
+from veilml_services.store.checks import clean_id
+from veilml_services.store.database import Database
+from veilml_services.store.tables import audit_events, grants, versions
+
+ROLES = {
+    **dict.fromkeys(["RegisterKeys", "Authorize", "ReadModel"], (KEY_HOLDER,)),
+    **dict.fromkeys(["Authenticate", "Lease", "ReturnRows", "GetEpoch"], (RUNNER,)),
+}
+
+_ENTRY = catalogue.ENTRIES.where(versions.c.id == bindparam("version_id"))
+_GRANT = grants.c.id == bindparam("grant")
+_LOCK_GRANT = select(grants).where(_GRANT).with_for_update()
+_ROWS = bindparam("count", type_=grants.c.used.type)
+_TAKE = grants.update().where(_GRANT).values(remaining=grants.c.remaining - _ROWS, used=grants.c.used + _ROWS)
+_GIVE_BACK = (
+    grants.update()
+    .where(_GRANT, grants.c.used >= _ROWS)
+    .values(
+        remaining=grants.c.remaining + case((grants.c.budget_id == bindparam("budget"), _ROWS), else_=0),
+        used=grants.c.used - _ROWS,
+    )
+)
+_UNCOUNT = (
+    audit_events.update()
+    .where(audit_events.c.id == bindparam("event"), audit_events.c.action == AUDIT_ACTION_USE)
+    .where(audit_events.c.rows >= _ROWS)
+    .values(rows=audit_events.c.rows - _ROWS)
+)
+
+
+class StoreInternal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def RegisterKeys(self, request: pb.RegisterKeysRequest, _: ServicerContext) -> pb.RegisterKeysResponse:
+        return pb.RegisterKeysResponse(missing_key_ids=keys.register(self._database, request))
+
+    def Authorize(self, request: pb.AuthorizeRequest, _: ServicerContext) -> pb.AuthorizeResponse:
+        with self._database.read() as connection:
+            account = authenticate(connection, request.credential).account
+            entries = catalogue.find_versions(connection, account, request.owner, request.name)
+        _check_grant(entries[0], account)
+        if not request.owner_key_id:
+            raise malformed("The request must name the token's public key.")
+        entry = catalogue.choose_version(entries, request.version, request.owner_key_id)
+        return pb.AuthorizeResponse(model_id=entry.id, account=account)
+
+    def ReadModel(self, request: pb.ReadModelRequest, _: ServicerContext) -> Iterator[pb.ReadModelResponse]:
+        return catalogue.read_model(self._database, request.model_id)
+
+    def Authenticate(self, request: pb.AuthenticateRequest, _: ServicerContext) -> pb.AuthenticateResponse:
+        with self._database.read() as connection:
+            return pb.AuthenticateResponse(account=authenticate(connection, request.credential).account)
+
+    def GetEpoch(self, _request: pb.GetEpochRequest, _: ServicerContext) -> pb.GetEpochResponse:
+        with self._database.read() as connection:
+            return pb.GetEpochResponse(epoch=epoch.read(connection))
+
+    def Lease(self, request: pb.LeaseRequest, _: ServicerContext) -> pb.LeaseResponse:
+        with self._database.write() if request.rows else self._database.read() as connection:
+            lease = pb.LeaseResponse(epoch=epoch.read(connection), remaining=UNLIMITED)
+            lease.account, expires_at = authenticate(connection, request.credential)
+            lease.valid_seconds = expires_at - time.time()
+            wanted = {"caller": lease.account, "version_id": clean_id(request.model_id)}
+            if (entry := connection.execute(_ENTRY, wanted).first()) is None:
+                raise catalogue.deleted()
+            _check_grant(entry, lease.account)
+            if entry.grant_id:
+                _read_budget(connection, entry, lease, lock=request.rows > 0)
+            if 0 < request.rows <= lease.remaining:
+                spare = min(request.spare, MAX_SPARE_ROWS, (lease.remaining - request.rows) // 16)
+                lease.rows = request.rows + spare
+                if entry.grant_id:
+                    lease.remaining -= lease.rows
+                    connection.execute(_TAKE, {"grant": entry.grant_id, "count": lease.rows})
+                lease.receipt.event_id = audit.record_use(
+                    connection, entry.owner, entry.name, entry.version, lease.account, lease.rows
+                )
+        return lease
+
+    def ReturnRows(self, request: pb.ReturnRowsRequest, _: ServicerContext) -> pb.ReturnRowsResponse:
+        if len(request.unused) > MAX_RETURNS or any(unused.rows > UNLIMITED for unused in request.unused):
+            raise malformed("More is handed back than can have been leased.")
+        returns = [
+            (
+                clean_id(unused.receipt.grant_id),
+                unused.receipt.event_id,
+                clean_id(unused.receipt.budget_id),
+                unused.rows,
+            )
+            for unused in request.unused
+        ]
+        with self._database.write() as connection:
+            for grant, event, budget, rows in sorted(returns):  # one order of locks, so no deadlock
+                connection.execute(_GIVE_BACK, {"grant": grant, "budget": budget, "count": rows})
+                connection.execute(_UNCOUNT, {"event": event, "count": rows})
+        return pb.ReturnRowsResponse()
+
+
+def _check_grant(entry: catalogue.Entry, account: str) -> None:
+    if account != entry.owner and not entry.grant_id:
+        raise VeilError(Reason.NOT_GRANTED, f"{account} has no grant for {entry.owner}/{entry.name}.")
+    if entry.revoked:
+        raise VeilError(Reason.GRANT_REVOKED, f"Your grant for {entry.owner}/{entry.name} has been revoked.")
+
+
+def _read_budget(
+    connection: Connection, entry: catalogue.Entry, lease: pb.LeaseResponse, *, lock: bool
+) -> None:
+    budget = connection.execute(_LOCK_GRANT, {"grant": entry.grant_id}).first() if lock else entry
+    if budget is None:
+        raise catalogue.deleted()
+    lease.remaining = budget.remaining
+    lease.receipt.grant_id, lease.receipt.budget_id = entry.grant_id, budget.budget_id
