@@ -25,6 +25,12 @@ PATIENCE = 60.0  # seconds that a lane waits for the other side
 _FRAME_OVERHEAD = 1 << 10  # so that a flood of tiny frames fills the backlog too
 
 
+def even_spans(rows: int, most: int) -> list[slice]:
+    """Rows cut into lanes; two at least where that pays, so that both sides have work."""
+    count = max(-(-rows // most), min(2, 1 + 4 * rows // most, rows))
+    return [slice(rows * index // count, rows * (index + 1) // count) for index in range(count)]
+
+
 class Reader:
     """Reads a message piece by piece, and refuses one that is too short or too long."""
 

@@ -23,7 +23,7 @@ class Ring:
     def __init__(self, width: int) -> None:
         self.width = width
         self.size = (width + 7) // 8  # bytes on the wire
-        self.dtype = _WIDE if width > 64 else np.dtype("<u4" if width <= 32 else "<u8")
+        self.dtype: np.dtype[Any] = _WIDE if width > 64 else np.dtype("<u4" if width <= 32 else "<u8")
         # (offset, bytes) of each plane. Strided copies of whole words are far quicker than of odd sizes.
         self._planes: list[tuple[int, int]] = []
         offset = 0

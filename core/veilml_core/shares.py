@@ -1,4 +1,4 @@
-"""The two steps that additive shares cannot take alone: finding a sign, and multiplying by a shared bit."""
+"""Steps that shares cannot take alone: finding a sign, and multiplying by a shared bit."""
 
 from functools import cache
 
@@ -82,3 +82,9 @@ def times_bit(party: Party, flags: Bits, *vectors: tuple[Ring, Elements]) -> lis
         theirs = lookup.pick(party.their_hash, keys, flags, ring, len(values), message_in)
         products[position] = ring.add(products[position], theirs)
     return products
+
+
+def to_additive(party: Party, bits: Bits) -> Elements:
+    """Additive shares modulo 2^64 of numbers whose bits [bit, ...] are XOR-shared."""
+    weights = (np.uint64(1) << np.arange(len(bits), dtype=np.uint64)).reshape(1, -1, *[1] * (bits.ndim - 1))
+    return times_bit(party, bits, (Ring(64), party.public(weights)))[0][0].sum(axis=0)

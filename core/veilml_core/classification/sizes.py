@@ -2,7 +2,7 @@
 
 from veilml_core.best_of_k import Route, bytes_per_row, ots_per_row
 from veilml_core.classification.scoring import Plan
-from veilml_core.link import LANES_IN_FLIGHT
+from veilml_core.link import LANES_IN_FLIGHT, even_spans
 
 PROTOCOL_VERSION = 1
 UNARY_BYTES = 12 << 20
@@ -54,7 +54,4 @@ def backlog(plan: Plan) -> int:
 
 
 def chunks(plan: Plan, rows: int) -> list[slice]:
-    """Even chunks; two at least where that pays, so that both sides have work."""
-    most = chunk_rows(plan)
-    count = max(-(-rows // most), min(2, 1 + 4 * rows // most, rows))
-    return [slice(rows * index // count, rows * (index + 1) // count) for index in range(count)]
+    return even_spans(rows, chunk_rows(plan))

@@ -1,0 +1,1 @@
+"""k-means between two servers that hold additive shares of the rows."""
