@@ -27,6 +27,14 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         return run(items[:size]) + [result for span in others for result in span]
 
 
+def keep_large_blocks() -> None:
+    """Have glibc reuse freed arrays, where it would otherwise return them and fault them in afresh.
+
+    It raises its thresholds for that to the size of the largest block that it has seen freed.
+    """
+    bytes(31 << 20)
+
+
 class Gate:
     """A semaphore that admits in order of arrival, so that long work cannot starve short work."""
 

@@ -53,7 +53,7 @@ class Factors:
         self._digits.append(_Digit(bits, carries[0, ..., None], grown, regrown, (2 * carry - 1)[..., None]))
 
     def multiply(self, party: Party, columns: Words, width: int) -> Words:
-        """Shares [outputs, rows] mod 2^width of the sums over terms; columns are [outputs or 1, terms, rows]."""
+        """Sums over terms, [outputs, rows] mod 2^width, from columns [outputs or 1, terms, rows]."""
         rows, digits = columns.shape[-1], [digit for digit in self._digits if digit.shift < width]
         total, generator = (self._own * columns).sum(axis=1), _fresh_generator(party.own_hash)
         for digit in digits:

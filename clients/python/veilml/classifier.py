@@ -79,16 +79,9 @@ class Classifier:
     def predict_batches(
         self, table: "tables.Table", *, unknown: str = "error", progress: Progress | None = None
     ) -> Iterator[tuple["tables.Batch", NDArray[Any]]]:
-        """Each batch with its labels. No row is charged unless every row is good and the budget covers all."""
-        schema = self.schema
-        total, encoded = _checked(table, schema, unknown)
-        waiting: deque[tables.Batch] = deque()
-        done, ready = 0, np.empty(0, np.intp)
-
-        def rows_of_batches() -> Iterator[Rows]:
-            for batch, rows in encoded:
-                waiting.append(batch)
-                yield rows
+        """Each batch with its labels. Nothing is charged unless all rows are good and within the budget."""
+        total, encoded = _checked(table, self.schema, unknown)
+        done = 0
 
         def advance(count: int) -> None:
             nonlocal done
@@ -97,12 +90,8 @@ class Classifier:
                 progress(done, total)
 
         advance(0)
-        # A reader may cut batches by their bytes, which the sizes of our calls must not show.
-        for rows in _regrouped(rows_of_batches(), schema.batch_rows):
-            ready = np.concatenate([ready, self._indexes(rows, total - done, advance)])
-            while waiting and (count := len(waiting[0])) <= len(ready):
-                yield waiting.popleft(), schema.labels[ready[:count]]
-                ready = ready[count:]
+        for batch, rows in encoded:  # all but the last are full, so their sizes say nothing of the rows
+            yield batch, self.schema.labels[self._indexes(rows, total - done, advance)]
 
     def _indexes(
         self, rows: Rows, rows_ahead: int, advance: Callable[[int], None] | None = None
@@ -114,25 +103,31 @@ class Classifier:
 
         def next_part() -> None:
             nonlocal done
+            if done == len(rows):  # the failure came after the last answer
+                return
             session, part, ahead = self._take_session(), rows[done : done + step], rows_ahead - done
-            for chunk in (
-                [session.by_calls(part, ahead)] if route is Route.GARBLED else session.by_stream(part, ahead)
-            ):
-                indexes[done : done + len(chunk)] = chunk
-                done += len(chunk)
-                if advance:
-                    advance(len(chunk))
-            self._idle.append(session)
+            try:
+                for chunk in (
+                    [session.by_calls(part, ahead)]
+                    if route is Route.GARBLED
+                    else session.by_stream(part, ahead)
+                ):
+                    indexes[done : done + len(chunk)] = chunk
+                    done += len(chunk)
+                    if advance:
+                        advance(len(chunk))
+            finally:
+                self._idle.append(session)  # if it has ended, the runner will say so
 
         while done < len(rows):
             try:
-                self._connection.retrying(lambda: next_part() if done < len(rows) else None)
+                self._connection.retrying(next_part)
             except VeilError as error:
                 reopenings += 1
                 if error.reason is not Reason.SESSION_NOT_FOUND or reopenings > _REOPENINGS:
                     raise
                 self._idle.clear()  # whatever ended one has likely ended all
-        if indexes.max() >= plan.shape.classes:
+        if indexes.max(initial=0) >= plan.shape.classes:
             raise malformed("The runner's answer is no class of the model.")
         self.traffic.rows += len(rows)
         return indexes
@@ -176,18 +171,3 @@ def _checked(table: "tables.Table", schema: Schema, unknown: str) -> tuple[int, 
         if total > most:
             kept.clear()
     return total, kept if total <= most else read()
-
-
-def _regrouped(parts: Iterable[Rows], size: int) -> Iterator[Rows]:
-    rest: Rows | None = None
-    for rows in parts:
-        rest = (
-            Rows(np.vstack([rest.choices, rows.choices]), np.vstack([rest.numbers, rows.numbers]))
-            if rest
-            else rows
-        )
-        while len(rest) >= size:
-            yield rest[:size]
-            rest = rest[size:]
-    if rest:
-        yield rest

@@ -16,6 +16,7 @@ from veilml_core.classification.user import UnaryRound, User
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.ot.base import BaseSender
 from veilml_core.ot.extension import OtReceiver
+from veilml_core.parallel import keep_large_blocks
 from veilml_core.sealed_model import open_table
 from veilml_core.shape import Rows
 from veilml_protos import classification_pb2 as pb
@@ -26,6 +27,8 @@ from veilml_protos.shapes import shape_from_message
 STREAM_SECONDS = 900.0
 CLOSE_SECONDS = 1.0
 _SAMPLE_BYTES = 48
+
+keep_large_blocks()
 
 
 @dataclass
@@ -48,7 +51,7 @@ class Traffic:
 
 
 class Session:
-    """Serves one thread at a time, and must be dropped after any failure."""
+    """Serves one thread at a time."""
 
     def __init__(self, connection: Connection, token: Token, version: int, traffic: Traffic) -> None:
         self._connection, self._traffic = connection, traffic
@@ -85,10 +88,12 @@ class Session:
         )
         request = pb.ScoreRequest(batch=batch, extension=call.extension, flips=call.flips)
         scored = self._stub.Score(request, metadata=metadata, timeout=CALL_SECONDS)
-        tables, ticket = scored.tables, scored.ticket
+        tables, ticket, self._trees = scored.tables, scored.ticket, b""
         flips = call.scored(scored.hash_key, tables)
         second = pb.DecideRequest(session_id=self.id, ticket=ticket, flips=flips)
-        decided = self._stub.Decide(second, metadata=metadata, timeout=CALL_SECONDS)
+        decided = self._connection.retrying(
+            lambda: self._stub.Decide(second, metadata=metadata, timeout=CALL_SECONDS)
+        )
         gates = decided.gates
         self._traffic.count_call(
             len(batch.trees) + len(call.extension) + len(call.flips), len(tables) + len(ticket)
@@ -104,6 +109,7 @@ class Session:
             self._stub.Classify, opening, metadata=self._connection.metadata, timeout=STREAM_SECONDS
         ) as link:
             yield from self._user.stream(link, rows)
+        self._trees = b""
         self._traffic.count_call(
             stream.bytes_sent, stream.bytes_received, stream.frames_sent + stream.frames_received
         )
@@ -114,5 +120,4 @@ class Session:
             self._stub.CloseSession(request, metadata=self._connection.metadata, timeout=CLOSE_SECONDS)
 
     def _batch(self, rows: Rows, rows_ahead: int) -> pb.Batch:
-        trees, self._trees = self._trees, b""
-        return pb.Batch(session_id=self.id, rows=len(rows), rows_ahead=rows_ahead, trees=trees)
+        return pb.Batch(session_id=self.id, rows=len(rows), rows_ahead=rows_ahead, trees=self._trees)

@@ -24,7 +24,7 @@ START = Checkpoint(0, 0, 0, False, _NO_BITS, _NO_BITS, _NO_BITS, np.zeros(1, np.
 
 
 class Lloyd:
-    """One server's side. `rows` are shares [column + 1, row] with the norms last; `start` [cluster, column]."""
+    """One server's side. Shares: `rows` [column + 1, row], the norms last; `start` [cluster, column]."""
 
     def __init__(self, peers: Peers, setting: Setting, rows: Words, start: Words | None = None) -> None:
         self._peers, self._setting, self._rows, self._start = peers, setting, rows, start
@@ -132,7 +132,7 @@ class Lloyd:
         return replace(state, run=state.run + 1, centroids=_NO_BITS, best=best, best_cost=best_cost)
 
     def _cost(self, centroids: Bits) -> Words:
-        """The inertia less the rows' squared norms: the sum of c(count * c - 2 * sum) over all coordinates."""
+        """The inertia less the rows' squared norms: c(count * c - 2 * sum) over all coordinates."""
         setting = self._setting
         tallies, _ = self._assign(centroids, self._rows[:-1], 64)
 

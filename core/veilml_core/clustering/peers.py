@@ -15,7 +15,7 @@ _CHUNK_PRODUCTS = 1 << 16
 
 
 class Peers:
-    """Making one runs the base OTs. The servers must agree on `session` and `network`, and differ in `first`."""
+    """Making one runs the base OTs. The servers agree on `session` and `network`, not on `first`."""
 
     def __init__(self, link: Link, session: bytes, first: bool, network: Network) -> None:
         self.first, self.network, self._link = first, network, link

@@ -1,4 +1,4 @@
-"""Greedy k-means++ on shares (Arthur and Vassilvitskii, 2007). Neither server learns which rows are picked."""
+"""Greedy k-means++ on shares (Arthur and Vassilvitskii, 2007). No server learns which rows it picks."""
 
 import math
 from functools import partial

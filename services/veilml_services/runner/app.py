@@ -1,9 +1,13 @@
+from veilml_core.parallel import WORKERS, Gate, keep_large_blocks
+from veilml_protos import classification_pb2
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 from veilml_services.common.server import Service
 from veilml_services.runner.access import TEND_SECONDS, Access
+from veilml_services.runner.classification import Classification
 from veilml_services.runner.key_holder_client import KeyHolderClient
 from veilml_services.runner.session_store import open_session_store
+from veilml_services.runner.sessions import Sessions
 from veilml_services.settings import RunnerSettings
 
 
@@ -22,5 +26,12 @@ def run() -> None:
     session_store = open_session_store(settings)
     service.watch("redis", session_store.check)
 
-    public = service.listen(settings.listen)  # noqa: F841
+    keep_large_blocks()
+    gate = Gate(WORKERS)
+    sessions = Sessions(session_store, key_holder.sealing_key, settings.session_seconds)
+    public = service.listen(settings.listen)
+    public.add(
+        Classification(sessions, access, key_holder, gate, settings.max_streams),
+        classification_pb2.DESCRIPTOR,
+    )
     service.run()

@@ -19,21 +19,16 @@ class Allowance:
         self._full_at: OrderedDict[str, float] = OrderedDict()
         self._lock = threading.Lock()
 
-    def spend(self, account: str) -> None:
+    def check(self, account: str) -> None:
+        if self._full_at.get(account, 0) - time.monotonic() > self._burst / self._rate:
+            raise VeilError(Reason.BUSY, self._refusal)
+
+    def spend(self, account: str, amount: float) -> None:
         now = time.monotonic()
         with self._lock:
-            full_at = max(now, self._full_at.get(account, now)) + 1 / self._rate
-            if full_at - now > self._burst / self._rate:
-                raise VeilError(Reason.BUSY, self._refusal)
-            self._full_at[account] = full_at
-            self._full_at.move_to_end(account)
+            self._full_at[account] = max(now, self._full_at.pop(account, now)) + amount / self._rate
             if len(self._full_at) > _MOST_ACCOUNTS:
                 self._full_at.popitem(last=False)
-
-    def refund(self, account: str) -> None:
-        with self._lock:
-            if account in self._full_at:
-                self._full_at[account] -= 1 / self._rate
 
 
 class Places:

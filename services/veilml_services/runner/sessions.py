@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from veilml_services.runner.session_store import SessionStore
-
 from veilml_core.classification.runner import Pending, Runner
 from veilml_core.classification.scoring import Plan
 from veilml_core.errors import Reason, VeilError
@@ -19,6 +17,7 @@ from veilml_core.sealing import BrokenSealError, Sealer
 from veilml_core.symmetric import as_blocks, digest
 from veilml_protos import shape_pb2
 from veilml_protos.shapes import shape_from_message
+from veilml_services.runner.session_store import SessionStore
 
 TICKET_SECONDS = 60
 _TICKET_NUMBERS = struct.Struct(">IIId")
@@ -33,13 +32,10 @@ class Session:
     base_keys: bytes  # until the user's trees turn them into seeds
     seeds: bytes = b""
 
-    @property
-    def plan(self) -> Plan:
-        return _plan(self.shape)
-
 
 @dataclass(frozen=True)
 class Claim:
+    account: str
     model_id: str
     runner: Runner = field(repr=False)
 
@@ -83,17 +79,26 @@ class Sessions:
         self._store.take(_key("session", session_id, credential))
 
     @contextmanager
-    def claim(self, session_id: bytes, credential: str, trees: bytes) -> Iterator[Claim]:
+    def claim(
+        self, session_id: bytes, credential: str, trees: bytes, admit: Callable[[str, Plan], str]
+    ) -> Iterator[Claim]:
         """Take the session out of the store, and put it back only if the block succeeds.
 
         Each failed OT check would tell a cheater something of delta, so a failure, a crash or a
         cancellation must leave nothing to try again, and a parallel call must find nothing.
+        `admit` gives the account, or refuses before any check, which the session survives.
         """
         key = _key("session", session_id, credential)
         sealed = self._store.take(key)
         if sealed is None:
             raise _gone()
         session = Session(*self._open(key, sealed))
+        model_id, plan = session.model_id.decode(), _plan(session.shape)
+        try:
+            account = admit(model_id, plan)
+        except VeilError:
+            self._store.put(key, sealed, self.idle_seconds)
+            raise
         delta = Delta(session.delta)
         if session.seeds:
             sender = OtSender(session_id, delta, as_blocks(session.seeds, 3, -1))
@@ -102,7 +107,7 @@ class Sessions:
             sealed = self._seal(
                 key, *vars(replace(session, base_keys=b"", seeds=sender.seeds.tobytes())).values()
             )
-        yield Claim(session.model_id.decode(), Runner(session_id, session.plan, session.seed, sender))
+        yield Claim(account, model_id, Runner(session_id, plan, session.seed, sender))
         self._store.put(key, sealed, self.idle_seconds)
 
     def ticket(self, session_id: bytes, credential: str, model_id: str, pending: Pending) -> bytes:
