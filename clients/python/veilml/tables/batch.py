@@ -15,7 +15,7 @@ Column = list[Any] | NDArray[Any]  # an array holds numbers or booleans, and a l
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
 
-_NOT_A_NUMBER = frozenset(map(fold, MISSING))
+NOT_A_NUMBER = frozenset(map(fold, MISSING))
 _NUMBER_TYPES = frozenset({int, float, bool, type(None), np.float64, np.float32, np.int64})
 
 
@@ -120,7 +120,7 @@ class Batch:
             if isinstance(meaning, bool):
                 numbers[index] = meaning
             else:
-                wrong[index] = not (meaning is None or meaning in _NOT_A_NUMBER or meaning in absent)
+                wrong[index] = not (meaning is None or meaning in NOT_A_NUMBER or meaning in absent)
         if wrong.any():
             row = int(wrong[codes].argmax())
             raise self.error(row, name, *self.table.notation.objection(as_text(values[codes[row]])))

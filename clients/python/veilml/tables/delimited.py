@@ -61,6 +61,7 @@ class DelimitedTable(RecordTable):
     def _choose_separator(self, options: Options) -> str:
         """The one that shows most of the wanted names, and then the one that splits rows most evenly."""
         start = self._open().block()
+        lone_column = not options.header and len(options.names or options.columns) == 1
         best, best_score, failure = WHOLE_LINE, (0, 0.0), None
         for separator in filter(start.__contains__, SEPARATORS):
             try:
@@ -70,19 +71,18 @@ class DelimitedTable(RecordTable):
                 continue
             if not rows:
                 return separator
-            index, matches = find_header(rows, options.columns) if options.header else (0, 0)
+            index, matches = find_header(rows, options.landmarks) if options.header else (0, 0)
             width = len(rows[index])
             evenness = Counter(map(len, rows[index:]))[width] / len(rows)
-            lone_column = not options.header and len(options.names or options.columns) == 1
             if width == 1 or (lone_column and (evenness < 1 or len(rows) < 3)):
                 continue
             if (matches, evenness) > best_score:
                 best, best_score = separator, (matches, evenness)
-        if options.header and options.columns and not best_score[0]:
-            if len(options.columns) == 1 and self._is_one_column(options):
-                return WHOLE_LINE
-            if failure:
-                raise failure
+        by_name = options.header and options.landmarks
+        if by_name and not best_score[0] and len(options.landmarks) == 1 and self._is_one_column(options):
+            return WHOLE_LINE
+        if failure and not (best_score[0] if by_name else best_score[1] or lone_column):
+            raise failure
         return best
 
     def _is_one_column(self, options: Options) -> bool:
@@ -90,7 +90,7 @@ class DelimitedTable(RecordTable):
             rows = [row for _, row in self._sample(WHOLE_LINE, HEADER_SEARCH_ROWS)]
         except InputError:
             return False
-        return bool(rows) and find_header(rows, options.columns)[1] == 1
+        return bool(rows) and find_header(rows, options.landmarks)[1] == 1
 
     def _chunks(self) -> Iterator[Chunk]:
         text = self._open()

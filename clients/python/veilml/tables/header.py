@@ -81,7 +81,8 @@ def positional_names(width: int, wanted: Sequence[str], given: Sequence[str], so
     if len(wanted) == width:
         return tuple(wanted)
     raise InputError(
-        f"There are {width} unnamed columns in {source}, and {len(wanted)} are expected: {listed(wanted, 100)}.",
+        f"There are {width} unnamed columns in {source}, "
+        f"and {len(wanted)} are expected: {listed(wanted, 100)}.",
         "Give exactly those, in that order, or name every column with --names.",
     )
 

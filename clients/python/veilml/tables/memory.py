@@ -66,8 +66,16 @@ def _frame_column(frame: Any, position: int) -> Column:
 
 
 def _from_frame(frame: Any, options: Options) -> Table:
+    table = _frame_table(frame, options)
+    if not options.columns:  # only training asks, and it is too slow for one row
+        kinds = zip(table.names, frame.dtypes, strict=True)
+        table.coded = frozenset(name for name, kind in kinds if kind.name == "category")
+    return table
+
+
+def _frame_table(frame: Any, options: Options) -> Table:
     names = frame.columns.tolist()
-    unnamed = names == list(range(len(names))) and not set(options.columns) <= set(map(str, names))
+    unnamed = names == list(range(len(names))) and not set(options.landmarks) <= set(map(str, names))
     if unnamed or options.names:
         names = _by_position(len(names), options)
     if len(frame) <= SMALL_FRAME_ROWS:  # one call to pandas costs more than all these cells

@@ -23,6 +23,7 @@ def open_table(
     source: Any,
     *,
     columns: Sequence[str] | None = None,
+    landmarks: Sequence[str] = (),
     header: bool = True,
     names: Sequence[str] | None = None,
     separator: str | None = None,
@@ -33,6 +34,7 @@ def open_table(
     """Open a path, "-" for standard input, an open file, or rows in memory. A Table is returned as it is.
 
     `columns` are the names that the caller needs: they find the header and name positional data.
+    `landmarks` are names that only help to find the header, for a caller that reads every column.
     `names` names every column of data without a header. docs/tables.md has the other options.
     """
     if isinstance(source, Table):
@@ -41,7 +43,10 @@ def open_table(
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
     given = () if names is None else tuple(names.split(",") if isinstance(names, str) else names)
-    options = Options(columns or (), header and not given, given, separator, decimal, encoding, sheet)
+    wanted = () if columns is None else columns
+    options = Options(
+        wanted, header and not given, given, separator, decimal, encoding, sheet, landmarks or wanted
+    )
     if not (isinstance(source, str | os.PathLike) or callable(getattr(source, "read", None))):
         return open_memory(source, options)
     with ExitStack() as resources:

@@ -27,7 +27,7 @@ class RecordTable(Table):
             raise InputError(f"There is nothing in {source}: it is empty.", "Export the table again.")
         rows = [row for _, row in sample]
         if options.header:
-            index, _ = find_header(rows, options.columns)
+            index, _ = find_header(rows, options.landmarks)
             if not options.columns:
                 check_is_header(rows[index], source)
             self.header_line = sample[index][0]

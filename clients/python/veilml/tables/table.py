@@ -27,10 +27,12 @@ class Options:
     decimal: str | None
     encoding: str | None
     sheet: str | int | None
+    landmarks: Sequence[str]
 
 
 class Table(ABC):
     row_word = "Row"
+    coded: frozenset[str] = frozenset()  # columns that the source itself declares to be categories
 
     def __init__(self, source: str, header: Header, options: Options) -> None:
         self.source = source

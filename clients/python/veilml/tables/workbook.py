@@ -95,7 +95,7 @@ class _Workbook:
                 yield number, row[:filled]
 
     def choose(self, options: Options) -> tuple[str, list[Record]]:
-        """The sheet asked for, or else the only visible one that has the wanted columns; and its first rows."""
+        """The sheet asked for, or the only visible one with the wanted columns, and its first rows."""
         sheets = self._book.worksheets
         titles = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
         if options.sheet is not None:
@@ -109,7 +109,7 @@ class _Workbook:
         samples = {title: rows for title in titles if (rows := list(islice(self.records(title), CHUNK_ROWS)))}
         if not samples:
             return "", []
-        wanted = options.columns if options.header else ()
+        wanted = options.landmarks if options.header else ()
         matches = {title: find_header([row for _, row in rows], wanted)[1] for title, rows in samples.items()}
         best = [title for title in samples if matches[title] == max(matches.values())]
         if len(best) > 1 and matches[best[0]] >= len(wanted):
