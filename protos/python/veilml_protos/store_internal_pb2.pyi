@@ -223,48 +223,6 @@ class ReadModelResponse(_message.Message):
 Global___ReadModelResponse: _TypeAlias = ReadModelResponse  # noqa: Y015
 
 @_typing.final
-class AuthenticateRequest(_message.Message):
-    """A credential that a user showed."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    CREDENTIAL_FIELD_NUMBER: _builtins.int
-    credential: _builtins.str
-    def __init__(
-        self,
-        *,
-        credential: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___AuthenticateRequest: _TypeAlias = AuthenticateRequest  # noqa: Y015
-
-@_typing.final
-class AuthenticateResponse(_message.Message):
-    """Its account."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ACCOUNT_FIELD_NUMBER: _builtins.int
-    account: _builtins.str
-    def __init__(
-        self,
-        *,
-        account: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___AuthenticateResponse: _TypeAlias = AuthenticateResponse  # noqa: Y015
-
-@_typing.final
 class Receipt(_message.Message):
     """Says where leased rows came from, so that they can go back there."""
 
@@ -331,6 +289,7 @@ class LeaseRequest(_message.Message):
     SPARE_FIELD_NUMBER: _builtins.int
     credential: _builtins.str
     model_id: _builtins.str
+    """If empty, only the credential is checked."""
     rows: _builtins.int
     """All of these are taken, or none. With 0, the call only checks."""
     spare: _builtins.int

@@ -51,11 +51,6 @@ class StoreInternalServiceStub:
                 request_serializer=veilml_dot_v1_dot_store__internal__pb2.ReadModelRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_store__internal__pb2.ReadModelResponse.FromString,
                 _registered_method=True)
-        self.Authenticate = channel.unary_unary(
-                '/veilml.v1.StoreInternalService/Authenticate',
-                request_serializer=veilml_dot_v1_dot_store__internal__pb2.AuthenticateRequest.SerializeToString,
-                response_deserializer=veilml_dot_v1_dot_store__internal__pb2.AuthenticateResponse.FromString,
-                _registered_method=True)
         self.Lease = channel.unary_unary(
                 '/veilml.v1.StoreInternalService/Lease',
                 request_serializer=veilml_dot_v1_dot_store__internal__pb2.LeaseRequest.SerializeToString,
@@ -99,13 +94,6 @@ class StoreInternalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Authenticate(self, request, context):
-        """Runners only. Names the account behind a credential.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def Lease(self, request, context):
         """Runners only. Checks a credential and its grant, and takes rows from the budget.
         """
@@ -144,11 +132,6 @@ def add_StoreInternalServiceServicer_to_server(servicer, server):
                     servicer.ReadModel,
                     request_deserializer=veilml_dot_v1_dot_store__internal__pb2.ReadModelRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_store__internal__pb2.ReadModelResponse.SerializeToString,
-            ),
-            'Authenticate': grpc.unary_unary_rpc_method_handler(
-                    servicer.Authenticate,
-                    request_deserializer=veilml_dot_v1_dot_store__internal__pb2.AuthenticateRequest.FromString,
-                    response_serializer=veilml_dot_v1_dot_store__internal__pb2.AuthenticateResponse.SerializeToString,
             ),
             'Lease': grpc.unary_unary_rpc_method_handler(
                     servicer.Lease,
@@ -249,33 +232,6 @@ class StoreInternalService:
             '/veilml.v1.StoreInternalService/ReadModel',
             veilml_dot_v1_dot_store__internal__pb2.ReadModelRequest.SerializeToString,
             veilml_dot_v1_dot_store__internal__pb2.ReadModelResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def Authenticate(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/veilml.v1.StoreInternalService/Authenticate',
-            veilml_dot_v1_dot_store__internal__pb2.AuthenticateRequest.SerializeToString,
-            veilml_dot_v1_dot_store__internal__pb2.AuthenticateResponse.FromString,
             options,
             channel_credentials,
             insecure,

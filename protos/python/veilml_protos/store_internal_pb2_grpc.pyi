@@ -24,8 +24,6 @@ class StoreInternalServiceStub:
     """Key-holder only. Finds the version that a token opens, if the user has a grant for it."""
     ReadModel: _grpc.UnaryStreamMultiCallable[_store_internal_pb2.ReadModelRequest, _store_internal_pb2.ReadModelResponse]
     """Key-holder only. Sends a version as it was uploaded."""
-    Authenticate: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.AuthenticateRequest, _store_internal_pb2.AuthenticateResponse]
-    """Runners only. Names the account behind a credential."""
     Lease: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.LeaseRequest, _store_internal_pb2.LeaseResponse]
     """Runners only. Checks a credential and its grant, and takes rows from the budget."""
     ReturnRows: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.ReturnRowsRequest, _store_internal_pb2.ReturnRowsResponse]
@@ -61,14 +59,6 @@ class StoreInternalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_store_internal_pb2.ReadModelResponse]:
         """Key-holder only. Sends a version as it was uploaded."""
-
-    @_abc_1.abstractmethod
-    def Authenticate(
-        self,
-        request: _store_internal_pb2.AuthenticateRequest,
-        context: _grpc.ServicerContext,
-    ) -> _store_internal_pb2.AuthenticateResponse:
-        """Runners only. Names the account behind a credential."""
 
     @_abc_1.abstractmethod
     def Lease(

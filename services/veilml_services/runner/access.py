@@ -58,10 +58,8 @@ class Access:
         return self._obtain((credential, model_id), rows, take=False)
 
     def account(self, credential: str) -> str:
-        """The account behind a credential, from the store."""
-        with translated(_STORE):
-            request = pb.AuthenticateRequest(credential=credential)
-            return self._store.Authenticate(request, timeout=CALL_SECONDS).account
+        """The account behind a credential. A logout holds as promptly as a revocation."""
+        return self._attempt((credential, ""), 0, take=False)[0].account
 
     def read_epoch(self) -> None:
         began = monotonic()

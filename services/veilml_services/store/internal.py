@@ -19,7 +19,7 @@ from veilml_services.store.tables import audit_events, grants, versions
 
 ROLES = {
     **dict.fromkeys(["RegisterKeys", "Authorize", "ReadModel"], (KEY_HOLDER,)),
-    **dict.fromkeys(["Authenticate", "Lease", "ReturnRows", "GetEpoch"], (RUNNER,)),
+    **dict.fromkeys(["Lease", "ReturnRows", "GetEpoch"], (RUNNER,)),
 }
 
 _ENTRY = catalogue.ENTRIES.where(versions.c.id == bindparam("version_id"))
@@ -63,10 +63,6 @@ class StoreInternal:
     def ReadModel(self, request: pb.ReadModelRequest, _: ServicerContext) -> Iterator[pb.ReadModelResponse]:
         return catalogue.read_model(self._database, request.model_id)
 
-    def Authenticate(self, request: pb.AuthenticateRequest, _: ServicerContext) -> pb.AuthenticateResponse:
-        with self._database.read() as connection:
-            return pb.AuthenticateResponse(account=authenticate(connection, request.credential).account)
-
     def GetEpoch(self, _request: pb.GetEpochRequest, _: ServicerContext) -> pb.GetEpochResponse:
         with self._database.read() as connection:
             return pb.GetEpochResponse(epoch=epoch.read(connection))
@@ -76,6 +72,8 @@ class StoreInternal:
             lease = pb.LeaseResponse(epoch=epoch.read(connection), remaining=UNLIMITED)
             lease.account, expires_at = authenticate(connection, request.credential)
             lease.valid_seconds = expires_at - time.time()
+            if not request.model_id:
+                return lease
             wanted = {"caller": lease.account, "version_id": clean_id(request.model_id)}
             if (entry := connection.execute(_ENTRY, wanted).first()) is None:
                 raise catalogue.deleted()
