@@ -40,4 +40,4 @@ pins: $(VENV)
 bench: $(VENV)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-include $(wildcard clients/*.mk clients/python/*.mk deploy/*.mk tests/*/*.mk)
+include $(wildcard clients/*.mk clients/python/*.mk deploy/*.mk tests/*/*.mk benchmarks/*/*.mk)

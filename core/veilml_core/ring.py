@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Elements = NDArray[Any]
-Bits = NDArray[np.uint8]  # one bit in each byte
+Bits = NDArray[Any]  # of uint8, one bit in each
 Buffer = bytes | memoryview
 
 _WIDE = np.dtype([("low", "<u8"), ("high", "<u8")])
@@ -52,7 +52,7 @@ class Ring:
         """For shifts under 32."""
         return values << bits.astype(self.dtype)
 
-    def digit(self, values: Elements, start: int, bits: int) -> NDArray[np.uint8]:
+    def digit(self, values: Elements, start: int, bits: int) -> NDArray[Any]:
         """Up to eight bits of each value, from bit `start` on."""
         return (values >> start).astype(np.uint8) & (1 << bits) - 1
 
@@ -121,7 +121,7 @@ class WideRing(Ring):
         bits = bits.astype(np.uint64)
         return _wide(values["low"] << bits, values["high"] << bits | values["low"] >> 32 >> (32 - bits))
 
-    def digit(self, values: Elements, start: int, bits: int) -> NDArray[np.uint8]:
+    def digit(self, values: Elements, start: int, bits: int) -> NDArray[Any]:
         if start >= 64:
             return super().digit(values["high"], start - 64, bits)
         return super().digit(values["low"] >> start | values["high"] << 1 << (63 - start), 0, bits)

@@ -46,7 +46,7 @@ def _offer_bits(party: Party, words: NDArray[np.uint64], depth: int) -> Bits:
     return share
 
 
-def _pick_bits(party: Party, indexes: NDArray[np.uint8], depth: int) -> Bits:
+def _pick_bits(party: Party, indexes: lookup.Indexes, depth: int) -> Bits:
     keys = party.choose(lookup.index_bits(indexes, depth))
     pads = np.bitwise_xor.reduce(party.their_hash.hash(keys))[:, 0]
     words = np.frombuffer(party.receive(8 * len(indexes)), np.uint64) ^ pads

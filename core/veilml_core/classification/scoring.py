@@ -30,7 +30,7 @@ class Lookups:
         shifts = None if self.shifts is None else self.shifts[span]
         return Lookups(self.entries, self.terms[span], self.lines[:, span], shifts)
 
-    def indexes(self, rows: Rows) -> NDArray[np.uint32]:
+    def indexes(self, rows: Rows) -> lookup.Indexes:
         """[lookup, row]."""
         if self.shifts is None:
             return rows.choices.T[self.terms]

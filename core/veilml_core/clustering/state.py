@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,6 @@ class Summary(_Record):
 
     def open(self, other: "Summary") -> tuple[Words, NDArray[np.bool_], int]:
         """The centroids on the grid, which of them are blank, and the best run's iterations."""
-        words: Any = ring(64)
+        words = ring(64)
         centroids = words.from_bits(self.centroids ^ other.centroids)
         return centroids, self.blank != other.blank, int(words.from_bits(self.iterations ^ other.iterations))

@@ -6,6 +6,7 @@ Entry 0 of every table is zero, so its pad can be the share and needs no message
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from veilml_core.ring import Bits, Buffer, Elements, Ring
 from veilml_core.symmetric import BLOCK, Blocks, Hasher
 
-Indexes = NDArray[np.uint32] | NDArray[np.uint8]
+Indexes = NDArray[Any]  # unsigned
 _TILE_WORDS = 1 << 15
 
 
