@@ -103,7 +103,7 @@ class Client:
         """
         from veilml.publishing import publish
 
-        return publish(self.connection, model, self._own(name), description, token, progress).token
+        return publish(self.connection, model, self.own_name(name), description, token, progress).token
 
     def classifier(self, token: "Token | FilePath", **options: Any) -> "Classifier":
         """A classifier for the token's model. It opens its session on first use."""
@@ -117,7 +117,7 @@ class Client:
     def grant(self, name: str, user: str, rows: int) -> Grant:
         """Let `user` classify `rows` rows from now on, in place of whatever remained."""
         request = store.GrantAccessRequest(
-            name=self._own(name),
+            name=self.own_name(name),
             user=user,
             rows=_whole(rows, "budget of rows", MAX_GRANT_ROWS),
             request_id=secrets.token_hex(16),
@@ -126,11 +126,11 @@ class Client:
 
     def revoke(self, name: str, user: str) -> Grant:
         """End a grant. Once this returns, the user is served no further row."""
-        request = store.RevokeAccessRequest(name=self._own(name), user=user)
+        request = store.RevokeAccessRequest(name=self.own_name(name), user=user)
         return Grant.from_message(self._call(self._store.RevokeAccess, request).grant)
 
     def grants(self, name: str) -> list[Grant]:
-        pages = self._pages(self._store.ListGrants, store.ListGrantsRequest(name=self._own(name)))
+        pages = self._pages(self._store.ListGrants, store.ListGrantsRequest(name=self.own_name(name)))
         return [Grant.from_message(grant) for page in pages for grant in page.grants]
 
     def models(self, search: str = "", owner: str = "") -> list[ModelInfo]:
@@ -146,7 +146,7 @@ class Client:
 
     def delete(self, name: str, version: int | None = None) -> list[int]:
         """Delete one version, or the whole model with its grants. Returns the versions deleted."""
-        request = store.DeleteModelRequest(name=self._own(name), version=_version(version))
+        request = store.DeleteModelRequest(name=self.own_name(name), version=_version(version))
         versions = [info.version for info in self.model(request.name, version).versions]
         presumed = store.DeleteModelResponse(versions=[request.version] if version else versions)
         reply = self._write_once(
@@ -156,18 +156,12 @@ class Client:
 
     def audit(self, name: str = "", limit: int | None = None) -> list[AuditEvent]:
         """What happened to one's own models, newest first."""
-        pages = self._pages(self._store.ListAuditEvents, store.ListAuditEventsRequest(name=self._own(name)))
+        pages = self._pages(
+            self._store.ListAuditEvents, store.ListAuditEventsRequest(name=self.own_name(name))
+        )
         return list(islice((AuditEvent.from_message(e) for page in pages for e in page.events), limit))
 
-    def _log_in(self, name: str, password: str) -> store.LoginResponse:
-        return self._call(self._store.Login, store.LoginRequest(name=name, password=password))
-
-    def _adopt(self, credential: store.Credential) -> Login:
-        self.connection.account, self.connection.credential = credential.account, credential.secret
-        self.connection.connect_runner()
-        return Login.from_message(credential)
-
-    def _own(self, name: str) -> str:
+    def own_name(self, name: str) -> str:
         """A model's bare name, also from OWNER/NAME as the catalogue prints it."""
         owner, _, bare = name.rpartition("/")
         if owner and owner.lower() != self.account:
@@ -177,6 +171,14 @@ class Client:
                 "Log in as the owner, or name a model of your own.",
             )
         return bare
+
+    def _log_in(self, name: str, password: str) -> store.LoginResponse:
+        return self._call(self._store.Login, store.LoginRequest(name=name, password=password))
+
+    def _adopt(self, credential: store.Credential) -> Login:
+        self.connection.account, self.connection.credential = credential.account, credential.secret
+        self.connection.connect_runner()
+        return Login.from_message(credential)
 
     def _pages(self, method: Any, request: Any) -> Iterator[Any]:
         request.page_size = PAGE_SIZE

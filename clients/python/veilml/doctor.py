@@ -45,7 +45,7 @@ def examine(
     account: str | None = None,
     token: str | None = None,
 ) -> Iterator[Finding]:
-    """Findings as they are made, with none for what lies behind a failure. Gaps are filled from the config."""
+    """Findings as they are made, with none for what lies behind a failure. The config fills any gaps."""
     try:
         target = config.resolve(address, ca_file, account)
         connection = Connection(target.required_address(), target.ca_file)

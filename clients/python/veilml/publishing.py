@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from veilml.connection import Connection
@@ -19,7 +18,10 @@ from veilml_protos.channels import MAX_SCHEMA_BYTES
 from veilml_protos.shapes import shape_to_message
 
 if TYPE_CHECKING:
-    from veilml.model import Agreement, Schema
+    from veilml.model.integer import Agreement
+    from veilml.model.schema import Schema
+
+TokenSource = Token | str | os.PathLike[str] | None
 
 MAX_DESCRIPTION = 2000
 SLOWEST_BYTES_PER_SECOND = 50_000
@@ -52,20 +54,45 @@ def preview(model: Any, rows: Any = None, **options: Any) -> Preview:
     return Preview(schema, schema.describe(), encoded.agreement(rows, **options), cost)
 
 
+def prepare(
+    connection: Connection, name: str, token: TokenSource
+) -> tuple[store.PreparePublishResponse, Token | None]:
+    """Check the login, the name and the token, and change nothing. Gives the token to reuse, if any."""
+    target = connection.call(connection.store.PreparePublish, store.PreparePublishRequest(name=name))
+    if isinstance(token, Token):
+        source, hint = "The token", "Leave it out, and a new token is made."
+    elif token is not None and os.path.exists(token) and os.path.getsize(token):
+        source, hint = os.fspath(token), "Choose another file, and a new token will be written there."
+        try:
+            token = Token.load(token)
+        except VeilError as error:
+            raise InputError(f"{source} cannot be reused. {error.message}", hint, error.reason) from None
+    else:
+        return target, None
+    if (token.owner, token.name) != (target.owner, target.name):
+        message = f"{source} belongs to {token.owner}/{token.name}, not to {target.owner}/{target.name}."
+        raise InputError(message, hint, Reason.WRONG_TOKEN)
+    return target, token
+
+
 def publish(
     connection: Connection,
     model: Any,
     name: str,
     description: str = "",
-    token: Token | str | os.PathLike[str] | None = None,
+    token: TokenSource = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Publication:
     """See `Client.publish`. In `progress(done, total)`, encrypting and sending count half each."""
     encoded = load_model(model).encode()
     shape, schema = encoded.schema.shape, encoded.schema.to_json()
     _check_sizes(description, schema)
-    target = connection.call(connection.store.PreparePublish, store.PreparePublishRequest(name=name))
-    token = _token_for(target.owner, target.name, token)
+    target, existing = prepare(connection, name, token)
+    if existing is None:
+        existing = Token.generate(target.owner, target.name)
+        if isinstance(token, str | os.PathLike):
+            existing.save(token)  # before the upload: a version without its token could never be opened
+    token = existing
     key, report = token.key.public, progress or (lambda done, total: None)
     context = ModelContext(
         target.owner, target.name, target.version, key, hashlib.sha256(schema).digest(), shape
@@ -112,25 +139,3 @@ def _check_sizes(description: str, schema: bytes) -> None:
     if len(schema) > MAX_SCHEMA_BYTES:
         message = f"The model's names, categories and words take more than {MAX_SCHEMA_BYTES >> 20} MiB."
         raise InputError(message, "Use a smaller vocabulary or fewer categories.", Reason.TOO_LARGE)
-
-
-def _token_for(owner: str, name: str, given: Token | str | os.PathLike[str] | None) -> Token:
-    """The token to publish under. One that belongs in a file is there before anything is uploaded."""
-    if given is None:
-        return Token.generate(owner, name)
-    hint = "Choose another file, and a new token will be written there."
-    if isinstance(given, Token):
-        token, source, hint = given, "The token", "Leave it out, and a new token is made."
-    elif os.path.exists(given) and os.path.getsize(given):
-        try:
-            token, source = Token.load(given), f"The token {Path(given)}"
-        except VeilError as error:
-            raise InputError(f"{Path(given)} cannot be reused. {error.message}", hint, error.reason) from None
-    else:
-        token = Token.generate(owner, name)
-        token.save(given)
-        return token
-    if (token.owner, token.name) != (owner, name):
-        message = f"{source} belongs to {token.owner}/{token.name}, not to {owner}/{name}."
-        raise InputError(message, hint, Reason.WRONG_TOKEN)
-    return token

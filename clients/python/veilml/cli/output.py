@@ -45,7 +45,9 @@ def tagged(tag: str, text: str, **style: Any) -> None:
     say(text)
 
 
-def heading(text: str) -> None:
+def heading(text: str, *, spaced: bool = False) -> None:
+    if spaced:
+        say()
     say(text, bold=True)
 
 
@@ -66,7 +68,10 @@ def failure(error: VeilError) -> None:
         fields = {"reason": error.reason.name, "message": error.message, "hint": error.hint}
         _echo(json.dumps({"error": fields}), err=True)
         return
-    _echo(f"Error: {clean(error.message)}", err=True, fg="red", bold=True)
+    first, *rest = error.message.split("\n")  # a service that failed to start comes with its log
+    _echo(f"Error: {clean(first)}", err=True, fg="red", bold=True)
+    for line in rest:
+        note(f"  {line}")
     if error.hint:
         _echo(clean(error.hint), err=True)
 
@@ -109,18 +114,19 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, numeric: 
 @contextmanager
 def progress(label: str, unit: str = "") -> Iterator[Callable[[int, int], None]]:
     """A `progress(done, total)` that draws a bar on a terminal, once the work has proved long."""
-    started = time.monotonic()
+    shown_from = time.monotonic() + QUIET_SECONDS
     draw: Callable[[int, int], None] | None = None
 
     def report(done: int, total: int) -> None:
         nonlocal draw
-        if draw is None and done < total and time.monotonic() - started > QUIET_SECONDS:
+        if draw is None and done < total and time.monotonic() > shown_from:
             draw = cleanup.enter_context(_bar(label, unit))
         if draw:
             draw(done, total)
 
     with ExitStack() as cleanup:
         yield report if sys.stderr.isatty() else lambda done, total: None
+    shown_from = float("inf")  # the work may go on without its bar
 
 
 @contextmanager

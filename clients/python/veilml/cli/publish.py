@@ -1,0 +1,154 @@
+"""publish."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from veilml.cli import files, options, output
+from veilml_core.errors import InputError
+
+if TYPE_CHECKING:
+    from veilml.client import Client
+    from veilml.publishing import Preview, Publication
+
+SHOWN_LINES = 20
+
+
+@click.command()
+@click.argument("path", metavar="MODEL")
+@click.option("--name", help="Its name in the catalogue. By default, the file's.")
+@click.option("--token", metavar="FILE", help="The token to write, or to reuse. By default, NAME.token.")
+@click.option("--description", default="", help="Shown to everyone in the catalogue.")
+@click.option("--dry-run", is_flag=True, help="Show and check everything, in full; upload nothing.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@click.option("--check", metavar="ROWS", help="First compare the encoded model's labels on these rows.")
+@click.option("--predictions", metavar="COL", help="The column of ROWS with the training tool's own labels.")
+@click.option(
+    "--min-agreement",
+    type=click.FloatRange(0, 1),
+    default=0.998,
+    show_default=True,
+    metavar="SHARE",
+    help="Publish only if --check agrees on this share of the rows.",
+)
+@files.range_option
+@click.option("--max-count", type=click.IntRange(1), metavar="N", help="The largest count a row may hold.")
+@click.option(
+    "--density-floor", type=float, metavar="P", help="Replace PMML's floor on densities; 0 for none."
+)
+@files.unknown_option
+@files.table_options
+@options.server_options()
+@options.json_option
+def publish(
+    path: str,
+    name: str | None,
+    token: str | None,
+    description: str,
+    dry_run: bool,
+    yes: bool,
+    check: str | None,
+    predictions: str | None,
+    min_agreement: float,
+    unknown: str,
+    reading: dict[str, Any],
+    as_json: bool,
+    **loading: Any,
+) -> None:
+    """Encrypt MODEL, a JSON or PMML file, and upload it as the next version of its name.
+
+    It first shows what becomes public. Publishing again with the same token moves its holders to the new
+    version; with a new token, they keep the old one.
+    """
+    if not check and (predictions or reading):
+        raise click.UsageError("--predictions and the options for tables describe the file given to --check.")
+    name = name or "-".join(Path(path).stem.split())
+    token = token or f"{name.rpartition('/')[2].lower()}.token"
+    with ExitStack() as held:
+        client = None if dry_run else held.enter_context(options.logged_in())
+
+        from veilml import publishing
+        from veilml.model.loading import load_model
+
+        if client:
+            publishing.prepare(client.connection, client.own_name(name), token)
+        with output.working("Encoding the model"):
+            model = load_model(path, **loading)
+            preview = publishing.preview(model, check, predictions=predictions, unknown=unknown, **reading)
+        if not as_json:
+            _show(preview, in_full=dry_run)
+        if check and not predictions:
+            output.note(
+                "To compare with the training tool's own labels, name their column with --predictions."
+            )
+        _check_agreement(preview, min_agreement, refuse=bool(check))
+        report = {
+            "public": preview.public,
+            "agreement": asdict(preview.agreement) | {"rate": preview.agreement.rate},
+            "extraction_rows": preview.extraction_rows,
+        }
+        if client is None:
+            output.print_json(report) if as_json else output.note("Nothing was uploaded.")
+            return
+        if not (yes or as_json):
+            output.confirm(f"Publish {name} as {client.account}?", default=True)
+        reused = os.path.exists(token) and os.path.getsize(token) > 0
+        with output.progress("Encrypting and uploading") as progress:
+            published = publishing.publish(
+                client.connection, model, client.own_name(name), description, token, progress
+            )
+        if as_json:
+            output.print_json(asdict(published.info) | report | {"token": token})
+        else:
+            _show_outcome(client, published, token, reused)
+
+
+def _show(preview: "Preview", *, in_full: bool) -> None:
+    output.heading("What becomes public")
+    lines = preview.public if in_full else preview.public[:SHOWN_LINES]
+    for line in lines:
+        output.say(f"  {line}")
+    if more := len(preview.public) - len(lines):
+        output.say(f"  and {output.count(more, 'more line')}, which --dry-run shows")
+    output.heading("What stays secret")
+    output.say("  Every probability, mean and variance.")
+    if preview.extraction_rows:
+        output.say(f"  A cheating user would need about {preview.extraction_rows:,} rows to extract them.")
+    output.heading("Agreement")
+    output.say(f"  {preview.agreement}")
+    output.say()
+
+
+def _check_agreement(preview: "Preview", least: float, *, refuse: bool) -> None:
+    agreement = preview.agreement
+    if refuse and not agreement.rows:
+        raise InputError("The file given to --check has no rows, so nothing was published.")
+    if agreement.rate >= least:
+        return
+    if not refuse:
+        output.warn(
+            f"That is only {agreement.rate:.2%} agreement. Try real rows with --check, or use --range."
+        )
+        return
+    raise InputError(
+        f"The check failed: {agreement.disagreements:,} of {agreement.rows:,} labels differ from "
+        f"{agreement.reference}, so nothing was published.",
+        "Check that they come from this model; see --range and --density-floor; or lower --min-agreement.",
+    )
+
+
+def _show_outcome(client: "Client", published: "Publication", token: str, reused: bool) -> None:
+    info = published.info
+    output.done(f"Published {info.full_name} version {info.version} ({output.size(info.size_bytes)}).")
+    if reused:
+        output.say(f"The token {token} is unchanged, and now opens this version.")
+    else:
+        output.say(f"The token is in {token}. Keep it safe: it cannot be made again.")
+    if any(version.key_id != info.key_id for version in client.model(info.name).versions):
+        output.say("Holders of an earlier token keep their version, until you delete it.")
+    if not reused:
+        output.note(f"Next: veilml grant {info.name} USER --rows 1000")
