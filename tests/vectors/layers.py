@@ -1,0 +1,133 @@
+"""What each layer's vectors mean: a function from a case's `input` to its `output`.
+
+A case with `error` must fail with that reason. Bytes are hexadecimal, and large integers decimal strings.
+After a deliberate change of the protocol, `python -m tests.vectors.layers` rewrites the outputs.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from veilml.token import Token
+from veilml_core.classification.runner import Runner, decide
+from veilml_core.classification.scoring import Plan
+from veilml_core.classification.user import UnaryRound, User
+from veilml_core.errors import VeilError
+from veilml_core.ot import base
+from veilml_core.ot.delta import Delta
+from veilml_core.ot.extension import OtReceiver, OtSender
+from veilml_core.ring import ring
+from veilml_core.sealed_model import open_table
+from veilml_core.shape import Rows, Shape
+from veilml_core.symmetric import Hasher, Permutation, as_blocks, digest
+
+FOLDER = Path(__file__).parent
+unhex = bytes.fromhex
+
+
+def shape_of(fields):
+    return Shape(fields["classes"], fields["width"], tuple(fields["choices"]), tuple(fields["numbers"]))
+
+
+def base_keys(seed):
+    """k[b][i] is expand(seed, zero block, 128b + i)."""
+    return Permutation(unhex(seed)).expand(np.zeros(2, np.uint64), 256).reshape(2, 128, 2)
+
+
+def symmetric(label, parts, key, block):
+    blocks = as_blocks(unhex(block) * 3, 3)
+    return {
+        "digest": digest(label, *map(unhex, parts)).hex(),
+        "expand_0_to_2": Permutation(unhex(key)).expand(blocks[0], 3).tobytes().hex(),
+        "hash_0_to_2": Hasher(unhex(key)).hash(blocks).tobytes().hex(),
+    }
+
+
+def token(file):
+    opened = Token.from_bytes(file.encode())
+    return {"owner": opened.owner, "name": opened.name, "key_id": opened.key.public.key_id}
+
+
+def table(token, shape, ciphertexts):
+    values = open_table(Token.from_bytes(token.encode()).key, shape_of(shape), [unhex(ciphertexts)])
+    return {"table": ring(shape["width"]).to_ints(values).astype(str).tolist()}
+
+
+def base_ot(secret, session_id, points):
+    sender = base.BaseSender(unhex(secret))
+    return {
+        "point": sender.point.hex(),
+        "keys": sender.keys(unhex(session_id), unhex(points)).tobytes().hex(),
+    }
+
+
+def extension(base_key_seed, session_id, nonce, count):
+    receiver = OtReceiver(unhex(session_id), base_keys(base_key_seed))
+    pool, message = receiver.extend(count, unhex(nonce))
+    keys, choices = pool.choose(np.zeros(count, np.uint8))
+    return {
+        "trees": receiver.trees.hex(),
+        "extension": message.hex(),
+        "choices": choices.hex(),
+        "keys": keys.tobytes().hex(),
+    }
+
+
+def user_round(base_key_seed, session_id, nonce, shape, table, choices, numbers):
+    plan, session = Plan(shape_of(shape)), unhex(session_id)
+    masked = plan.ring.from_ints([[int(value) for value in line] for line in table])
+    user = User(session, plan, masked, OtReceiver(session, base_keys(base_key_seed)))
+    return user, UnaryRound(
+        user, Rows(np.array(choices, np.uint32), np.array(numbers, np.uint32)), unhex(nonce)
+    )
+
+
+def calls(score_hash_key, tables, decide_hash_key, gates, decoding, runner, **users):
+    """The user's side of Score and Decide. `runner` holds secrets that only a server's test needs."""
+    _, call = user_round(**users)
+    flips = call.scored(unhex(score_hash_key), unhex(tables))
+    indexes = call.decided(unhex(decide_hash_key), unhex(gates), unhex(decoding))
+    return {
+        "extension": call.extension.hex(),
+        "score_flips": call.flips.hex(),
+        "decide_flips": flips.hex(),
+        "indexes": indexes.tolist(),
+    }
+
+
+def runners_replies(runner, score_hash_key, decide_hash_key, **users):
+    (user, call), delta = user_round(**users), Delta(unhex(runner["delta"]))
+    chosen = base_keys(users["base_key_seed"])[delta.columns(), np.arange(128)]
+    sender = OtSender.from_base(user.session, delta, chosen, user.receiver.trees)
+    server = Runner(user.session, user.plan, unhex(runner["mask_seed"]), sender)
+    _, tables, pending = server.score(
+        len(users["choices"]), call.extension, call.flips, unhex(score_hash_key)
+    )
+    _, gates, decoding = decide(pending, call.scored(unhex(score_hash_key), tables), unhex(decide_hash_key))
+    return {"tables": tables.hex(), "gates": gates.hex(), "decoding": decoding.hex()}
+
+
+LAYERS = [symmetric, token, table, base_ot, extension, calls]
+
+
+def cases(layer):
+    return json.loads((FOLDER / f"{layer.__name__}.json").read_text())
+
+
+def solved(layer, case):
+    try:
+        outcome = {"output": layer(**case["input"])}
+    except VeilError as error:
+        outcome = {"error": error.reason.name}
+    return {"name": case["name"], "input": case["input"], **outcome}
+
+
+def write(layer, unsolved):
+    lines = ",\n".join(json.dumps(solved(layer, case)) for case in unsolved)
+    (FOLDER / f"{layer.__name__}.json").write_text(f"[\n{lines}\n]\n")
+
+
+if __name__ == "__main__":
+    for each in LAYERS:
+        write(each, cases(each))
