@@ -12,8 +12,10 @@ from veilml.model.derived import Derived, Listed, Open, as_number, unsupported
 from veilml.model.document import Floats
 from veilml.model.features import Feature, Gaussian, Linear, Lookup, Poisson
 from veilml.model.folding import peel
+from veilml.model.grids import power_of_ten_above
 from veilml.model.inputs import Bins, Category, Source
 from veilml.model.quantities import Counts
+from veilml.tables.batch import factorise
 
 _PLACEHOLDER = Source("a derived field")
 
@@ -31,9 +33,11 @@ class Assembly:
         if not isinstance(value, Listed):
             self.bias += 0.0 if value is None else logs_of(value)
             return
-        table = np.zeros((value.input.entries, len(self.bias)))
-        for line, outcome in zip(table, value.outcomes, strict=True):
+        outcomes, codes = factorise(list(value.outcomes))
+        lines = np.zeros((len(outcomes), len(self.bias)))
+        for line, outcome in zip(lines, outcomes, strict=True):
             line += 0.0 if outcome is None else logs_of(outcome)
+        table = lines[codes]
         # Terms on one choice, such as its one-hot columns, become one lookup.
         key = json.dumps(value.input.to_json())
         earlier = self._parts.get(key)
@@ -43,7 +47,8 @@ class Assembly:
         if isinstance(value, Open):
             inner, a, b = peel(value.formula)
             source = Source(inner, value.missing_values)
-            feature = Gaussian(source, (mean - b) / a, variance / a**2, floor=floor * abs(a))
+            with np.errstate(all="ignore"):  # Gaussian refuses what overflows
+                feature = Gaussian(source, (mean - b) / a, variance / a / a, floor=floor * abs(a))
             imputed = as_number(value.if_missing)
             self._add_density(feature, None if imputed is None else (imputed - b) / a)
         else:
@@ -103,11 +108,13 @@ def _times(logs: Floats, outcome: Any) -> Any:
 
 
 def _counts(columns: tuple[str, ...], largest_mean: float, fractional: bool) -> Counts:
-    """Whole bytes, far above the mean. Only a block that looks like word counts gets a single byte."""
+    """A limit far above the mean. Only a block that looks like word counts gets a single byte."""
+    if fractional:
+        return Counts(columns, power_of_ten_above(256 * largest_mean or 1e4), fractional=True)
     if len(columns) > 256 and largest_mean < 4:
-        return Counts(columns, 0xFF, fractional)
+        return Counts(columns, 0xFF)
     bits = next((bits for bits in (16, 24) if largest_mean * 256 < 1 << bits), 32)
-    return Counts(columns, (1 << bits) - 1, fractional)
+    return Counts(columns, (1 << bits) - 1)
 
 
 def _without_unanswered(choice: Category | Bins, table: Floats) -> tuple[Category | Bins, Floats]:

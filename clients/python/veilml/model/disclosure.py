@@ -61,7 +61,7 @@ def _line(feature: Choice | Number | Block) -> str:
         case Number():
             told = f"a number from {feature.low:g} to {feature.high:g}"
         case Counts():
-            told = f"counts from 0 to {feature.limit:,}"
+            told = f"counts from 0 to {feature.limit:,.15g}"
         case Flags():
             told = f"whether each is above {feature.above:g}"
         case Text():

@@ -111,7 +111,7 @@ class Linear:
         counts = np.zeros(size)
         np.add.at(counts, (np.arange(size[0])[:, None], _draw(self.logs, classes, _DRAWN_WORDS, random)), 1)
         if isinstance(self.input, Counts) and self.input.fractional:
-            counts *= random.random(size)
+            counts *= random.random(size) * self.input.limit / 1000
         return np.minimum(counts, self.input.limit)
 
 

@@ -58,6 +58,11 @@ def _slopes(formula: Formula) -> tuple[float, float] | None:
 
 
 def is_monotone(formula: Formula) -> bool:
+    match formula:
+        case ["floor" | "ceil", operand]:
+            return is_monotone(operand)
+        case ["<" | "<=", left, right] if _is_constant(left) or _is_constant(right):
+            return is_monotone(left) and is_monotone(right)
     slopes = _slopes(formula)
     return slopes is not None and (slopes[0] >= 0 or slopes[1] <= 0)
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from veilml import tables
 from veilml.model import formula, grids
 from veilml.model.document import Document, Floats, Value, plain_values
+from veilml.tables.cells import listed
 from veilml_core.errors import InputError
 
 Entries = NDArray[np.intp]
-_LISTED_VALUES = 20
 WIDEN_RANGE = "Correct the value, or ask the model's owner to declare a wider range."
 
 
@@ -104,11 +104,8 @@ class Category:
         found = [self._entry_in(batch, cell) for cell in cells]
         entries = np.array([-1 if entry is None else entry for entry in found], dtype=np.intp)[codes]
         if None in found and unknown == "error" and (entries < 0).any():
-            known = ", ".join(map(repr, self.values[:_LISTED_VALUES]))
-            if len(self.values) > _LISTED_VALUES:
-                known += f" and {len(self.values) - _LISTED_VALUES} more"
             hint = 'Correct it, or treat such values as missing: --unknown missing, or unknown="missing".'
-            problem = f"is not one of the model's values ({known})"
+            problem = f"is not one of the model's values ({listed(self.values)})"
             raise batch.error(int((entries < 0).argmax()), self.column, problem, hint)
         return np.maximum(entries, 0)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES = 10
 _DRAWN_ROWS = range(32, 20_001)
-_DRAWING_WORK = 1 << 23
+_DRAWING_WORK = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class IntegerModel:
 
     @cached_property
     def _drawn_agreement(self) -> Agreement:
-        work = self._source.cells_per_row * len(self.schema.classes)
+        work = self._source.cells_per_row * max(len(self.schema.classes), 8)  # few classes still take memory
         count = min(max(_DRAWING_WORK // work, _DRAWN_ROWS[0]), _DRAWN_ROWS[-1])
         values, public_values = zip(*self._draw(count), strict=True)
         differing = self.winners(self.schema.assemble(public_values)) != self._source.winners(values)

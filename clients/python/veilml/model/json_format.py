@@ -116,7 +116,7 @@ def dumps(model: Model) -> str:
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """The file holds the owner's secret, so only the owner may read it. It is replaced whole or not at all."""
+    """The file is a secret, so only its owner may read it. It is replaced whole or not at all."""
     try:
         with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
             draft = Path(folder, "model.json")

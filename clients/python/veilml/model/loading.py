@@ -28,7 +28,7 @@ def load_model(
     *,
     columns: Sequence[str] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
-    max_count: int | None = None,
+    max_count: float | None = None,
     fractional: bool | None = None,
     density_floor: float | None = None,
 ) -> Model:
@@ -75,12 +75,13 @@ def load_model(
     )
 
 
-def _with_counts(feature: Linear, max_count: int | None, fractional: bool | None) -> Linear:
+def _with_counts(feature: Linear, max_count: float | None, fractional: bool | None) -> Linear:
     block = feature.input
-    if max_count is not None and isinstance(block, Counts | Text):
+    if isinstance(block, Counts):
+        limit = block.limit if max_count is None else max_count
+        block = Counts(block.columns, limit, block.fractional if fractional is None else bool(fractional))
+    elif isinstance(block, Text) and max_count is not None:
         block = replace(block, limit=int(max_count))
-    if fractional is not None and isinstance(block, Counts):
-        block = replace(block, fractional=bool(fractional))
     return replace(feature, input=block)
 
 
@@ -114,12 +115,13 @@ def _read(path: str | os.PathLike[str]) -> tuple[bytes, bool]:
             if start.startswith(_PICKLE_STARTS) or name.lower().endswith((".pkl", ".pickle", ".joblib")):
                 raise InputError(
                     f"{name} is a pickle, and loading one can run any code, so veilml never does.",
-                    'Where you trust it, load it yourself and run veilml.load_model(estimator).save("m.json").',
+                    'If you trust it, load it yourself and run veilml.load_model(estimator).save("m.json").',
                 )
             opening = start.lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n")[:1]  # past any byte-order mark
             is_xml = opening == b"<"
             limit = MAX_PMML_BYTES if is_xml else MAX_JSON_BYTES
-            if os.fstat(file.fileno()).st_size > limit or len(data := start + file.read(limit)) > limit:
+            size = os.fstat(file.fileno()).st_size or (limit if start else 0)  # a pipe has no size
+            if size > limit or len(data := start + file.read(size)) > limit:
                 raise InputError(f"{name} is larger than {limit >> 20} MiB.", reason=Reason.TOO_LARGE)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None

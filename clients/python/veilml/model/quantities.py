@@ -1,5 +1,6 @@
 """The public half of a feature that is sent as numbers: a real value, a block of counts, or a text."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,9 +21,9 @@ WORD_LIMIT = 255
 _RAISE_LIMIT = "Correct it, or ask the model's owner to publish with a higher max_count."
 
 
-def _check_limit(limit: int) -> None:
-    if not 1 <= limit < 1 << MAX_NUMBER_BITS:
-        raise InputError(f"A count's limit must be from 1 to {(1 << MAX_NUMBER_BITS) - 1}.")
+def _check_limit(limit: float) -> None:
+    if not 1 <= limit < 1 << MAX_NUMBER_BITS or limit % 1:
+        raise InputError(f"A count's limit must be a whole number from 1 to {(1 << MAX_NUMBER_BITS) - 1}.")
 
 
 def _first(flags: NDArray[np.bool_]) -> tuple[int, int]:
@@ -41,6 +42,10 @@ class Number:
 
     def __post_init__(self) -> None:
         grids.check_range(self.low, self.high, self.columns[0])
+        for wide in (False, True):
+            origin, step = self.grid(wide)
+            if max(self.high - origin, origin - self.low) / step > 2 ** (grids.precision(wide).bits - 1) - 1:
+                raise InputError(f"The range of {self.columns[0]!r} is too tight for its size.", "Widen it.")
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -52,7 +57,7 @@ class Number:
     def grid(self, wide: bool) -> tuple[float, float]:
         """The origin and the step."""
         step = grids.grid_step(self.high - self.low, grids.precision(wide).bits)
-        return step * ((self.low + self.high) / 2 // step), step
+        return step * math.floor((self.low + self.high) / 2 / step), step
 
     def read(self, batch: "tables.Batch", unknown: str) -> Floats:
         values = self.source.read(batch)
@@ -74,20 +79,25 @@ class Counts:
     kind = "counts"
 
     columns: tuple[str, ...]
-    limit: int = 0xFFFF
+    limit: float = 0xFFFF
     fractional: bool = False
 
     def __post_init__(self) -> None:
-        _check_limit(self.limit)
+        if self.fractional:
+            grids.check_range(0, self.limit, "the counts")
+        else:
+            _check_limit(self.limit)
+        object.__setattr__(self, "limit", (float if self.fractional else int)(self.limit))
 
     def __len__(self) -> int:
         return len(self.columns)
 
     def bits(self, wide: bool) -> tuple[int, ...]:
-        return ((32 if wide else 24) if self.fractional else self.limit.bit_length(),) * len(self)
+        return (MAX_NUMBER_BITS if self.fractional else int(self.limit).bit_length(),) * len(self)
 
-    def step(self, wide: bool) -> float:
-        return grids.grid_step(self.limit, 32 if wide else 24) if self.fractional else 1.0
+    @property
+    def step(self) -> float:
+        return grids.grid_step(self.limit, MAX_NUMBER_BITS) if self.fractional else 1.0
 
     def read_unchecked(self, batch: "tables.Batch") -> Floats:
         counts = batch.matrix(self.columns)
@@ -97,7 +107,7 @@ class Counts:
         counts = self.read_unchecked(batch)
         if (outside := (counts < 0) | (counts > self.limit)).any():
             row, column = _first(outside)
-            problem = f"is outside the model's range, 0 to {self.limit}"
+            problem = f"is outside the model's range, 0 to {self.limit:.15g}"
             raise batch.error(row, self.columns[column], problem, _RAISE_LIMIT)
         if not self.fractional and (broken := counts != np.floor(counts)).any():
             row, column = _first(broken)
@@ -110,7 +120,7 @@ class Counts:
 
     @classmethod
     def from_json(cls, document: Document) -> "Counts":
-        columns, limit = document.texts("columns"), document.take("limit", int, cls.limit)
+        columns, limit = document.texts("columns"), document.number("limit", cls.limit)
         return cls(columns, limit, document.take("fractional", bool, False))
 
 

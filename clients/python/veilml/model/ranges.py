@@ -12,7 +12,7 @@ from veilml.model.quantities import Number
 from veilml.model.schema import Input
 
 REACH = 128  # standard deviations that a range covers at least
-WIDE_REACH = 2.0**28  # of the tightest class's deviation, which the wide grid still resolves finely
+NARROW_REACH, WIDE_REACH = 2.0**10, 2.0**28  # deviations of the tightest class that a grid resolves finely
 NARROW_WINDOW, WIDE_WINDOW = 1 << 12, 1 << 14
 
 
@@ -31,19 +31,23 @@ def public_inputs(features: Sequence[Feature], wide: bool) -> list[Input]:
 
 
 def _reach(feature: Gaussian | Poisson) -> float:
-    return float((np.abs(feature.mean) + REACH * feature.deviation).max())
+    deviation = np.maximum(feature.deviation, feature.mean.std())  # within classes, and between them
+    return float((np.abs(feature.mean) + REACH * deviation).max())
 
 
 def _range(feature: Gaussian | Poisson, furthest: float, wide: bool) -> tuple[float, float]:
     reach = _reach(feature)
     if isinstance(feature, Poisson):
         return 0.0, grids.power_of_ten_above(max(reach, 1e4))
+    # A column that hardly varied in training says little of its range, so it borrows from the others'.
+    tightest = float(feature.deviation.min())
     if wide:
-        # A column that hardly varied in training says nothing of its range, so it borrows the others'.
-        reach = max(reach, min(100 * furthest, WIDE_REACH * feature.deviation.min()))
-    elif not np.ptp(feature.mean) and not np.ptp(feature.variance):
-        reach = furthest
-    bound = grids.power_of_ten_above(reach)
+        borrowed = min(100 * furthest, WIDE_REACH * tightest)
+    elif max(np.ptp(feature.mean), np.ptp(feature.deviation)) < 1e-6 * tightest:  # the same in all classes
+        borrowed = furthest
+    else:
+        borrowed = min(furthest, NARROW_REACH * tightest)
+    bound = grids.power_of_ten_above(max(reach, borrowed))
     return -bound, bound
 
 

@@ -26,8 +26,9 @@ _FEW_ROWS = 16
 
 
 def label_array(classes: Sequence[Value]) -> NDArray[Any]:
-    """Labels of several types stay as they are, where NumPy would make text of them all."""
-    return np.array(classes, dtype=None if len(set(map(type, classes))) == 1 else object)
+    """NumPy would make text of mixed types, and pad every label to the longest."""
+    is_uniform = len(set(map(type, classes))) == 1 and all(len(str(label)) <= 64 for label in classes)
+    return np.array(classes, dtype=None if is_uniform else object)
 
 
 def rows_per_batch(cells_per_row: int) -> int:
@@ -142,8 +143,9 @@ class Schema:
             choices[:, place] = values[n]
         parts = [self._split(np.column_stack([values[n] for n in self._numbers]))] if self._numbers else []
         for n, block in self._blocks.items():
-            fractional = isinstance(block, Counts) and block.fractional
-            counts = grids.nearest(values[n] / block.step(self.wide)) if fractional else values[n]  # type: ignore[union-attr]
+            counts = values[n]
+            if isinstance(block, Counts) and block.fractional:
+                counts = grids.nearest(counts / block.step)
             parts.append(counts.astype(np.uint32, copy=False))
         return Rows(choices, parts[0] if len(parts) == 1 else np.hstack([choices[:, :0], *parts]))
 

@@ -72,9 +72,9 @@ class Entries(Term):
 
 
 class Products(Term):
-    def __init__(self, feature: Linear, wide: bool) -> None:
+    def __init__(self, feature: Linear) -> None:
         block = feature.input
-        self._step = step = block.step(wide) if isinstance(block, Counts) else 1.0
+        self._step = step = block.step if isinstance(block, Counts) else 1.0
         self._logs = feature.logs
         self._absent = np.zeros((1, feature.logs.shape[1])) if feature.absent is None else feature.absent
         most = math.ceil(block.limit / step)
@@ -152,7 +152,7 @@ def term_of(feature: Feature, public: Input, wide: bool) -> Term:
     if isinstance(feature, Lookup):
         return Entries(feature.table)
     if isinstance(feature, Linear):
-        return Products(feature, wide)
+        return Products(feature)
     if isinstance(public, Number):
         return Polynomial(feature, public, wide)
     assert isinstance(public, Window)

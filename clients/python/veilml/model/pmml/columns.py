@@ -58,7 +58,7 @@ def column(field: Element, mining: Element) -> Derived:
         value = Open(name, markers, known=valid, takes_any=treatment == "asIs")
         if data_type == "float" and mining.get("optype", field.get("optype")) == "continuous":
             value = replace(value, formula=["float32", name])
-        # With returnInvalid an interval changes no label, and it tends to be the training minimum and maximum.
+        # With returnInvalid an interval changes no label, and it tends to hold the training extremes.
         if spans and treatment in ("asMissing", "asValue"):
             value = calculate(lambda x, otherwise: _unless_within(spans, x, otherwise), value, if_invalid)
     outliers = tree.option(mining, "outliers", "asIs", "asMissingValues", "asExtremeValues")

@@ -13,6 +13,7 @@ from veilml.model.model import Model
 from veilml.model.pmml import functions, tree
 from veilml.model.pmml.scope import Scope
 from veilml_core.errors import InputError, Reason
+from veilml_core.shape import MAX_CLASSES
 
 _AROUND_MODELS = ("Header", "MiningBuildTask", "DataDictionary", "TransformationDictionary", "Extension")
 _IN_ANY_MODEL = (
@@ -57,6 +58,8 @@ def _read(root: Element, density_floor: float | None) -> Model:
 
 class _Classes:
     def __init__(self, names: Sequence[str], data_type: str | None) -> None:
+        if len(names) > MAX_CLASSES:
+            raise InputError(f"A model may have at most {MAX_CLASSES} classes.", reason=Reason.TOO_LARGE)
         self.values = [tree.typed(name, data_type) for name in names]
         self._data_type = data_type
         self._places = {value: n for n, value in enumerate(self.values)}
@@ -84,14 +87,14 @@ def _count_elements(holder: Element) -> list[Element]:
 def _naive_bayes(model: Element, scope: Scope, floor: float | None) -> tuple[str, list[Value], Assembly]:
     tree.children(model, "BayesInputs", "BayesOutput", *_IN_ANY_MODEL)
     threshold = tree.number(model, "threshold")
-    if threshold < 0:
-        raise InputError("The threshold is negative.")
+    if not 0 <= threshold <= 1:
+        raise InputError("The threshold must be from 0 to 1.")
     output, inputs = tree.child(model, "BayesOutput"), tree.child(model, "BayesInputs")
     label = output.get("fieldName") or next(iter(scope.targets), "class")
     classes = _Classes([tree.text(item, "value") for item in _count_elements(output)], scope.data_type(label))
     assembly = Assembly(log(classes.counts(output)))
     # R once wrapped densities in extensions, before PMML had them. R itself puts no floor under a density.
-    wrapped = inputs.findall("Extension/BayesInput")
+    wrapped = dict.fromkeys(inputs.findall("Extension/BayesInput"))
     for item in [*tree.children(inputs, "BayesInput"), *wrapped]:
         tree.children(item, "DerivedField", "PairCounts", "TargetValueStats")
         name, local = tree.text(item, "fieldName"), item.find("DerivedField")
@@ -153,7 +156,9 @@ def _linear(model: Element, scope: Scope) -> tuple[str, list[Value], Assembly]:
     if method != "softmax" and (method != "logit" or len(scorecards) != 2):
         raise unsupported(f"<RegressionModel> with normalizationMethod={method!r}")
     label = next(iter(scope.targets), "class")
-    classes = [tree.typed(tree.text(card, "targetCategory"), scope.data_type(label)) for card in scorecards]
+    classes = _Classes(
+        [tree.text(card, "targetCategory") for card in scorecards], scope.data_type(label)
+    ).values
     assembly = Assembly(np.zeros(len(classes)))
     weights: dict[tuple[str, str | None], Floats] = {}
     for place, card in enumerate(scorecards[:1] if method == "logit" else scorecards):

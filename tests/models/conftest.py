@@ -1,0 +1,27 @@
+import itertools
+
+import pytest
+
+_names = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def encrypted(stack):
+    """Publishes a model, and gives another account's classifier for it."""
+    owner, user = stack.register("modeller"), stack.register("model-user")
+
+    def publish(model):
+        name = f"model-{next(_names)}"
+        token = owner.publish(model, name=name)
+        owner.grant(name, "model-user", rows=100_000)
+        return user.classifier(token)
+
+    return publish
+
+
+@pytest.fixture(params=["float", "integer", "encrypted"])
+def path(request):
+    """Turns a model into something with `predict`, once for each way to run a model."""
+    if request.param == "encrypted":
+        return request.getfixturevalue("encrypted")
+    return lambda model: model if request.param == "float" else model.encode()
