@@ -1,0 +1,1 @@
+"""Times veilml through its services, beside its rivals. `make bench` runs it."""
