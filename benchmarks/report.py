@@ -1,6 +1,5 @@
 """Measures as Markdown tables and a chart."""
 
-import os
 import platform
 import re
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.measures import Measure
+from veilml_core.parallel import CORES
 
 _MARKED = re.compile(r"(<!-- results -->\n).*(<!-- end of results -->)", re.DOTALL)
 
@@ -37,9 +37,7 @@ def line(measure: Measure) -> str:
 
 def tables(measures: Sequence[Measure]) -> str:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
-    parts = [
-        f"Hardware: {len(os.sched_getaffinity(0))} cores of {processor[0]}, Python {platform.python_version()}."
-    ]
+    parts = [f"Hardware: {CORES} cores of {processor[0]}, Python {platform.python_version()}."]
     works = list(dict.fromkeys(measure.work for measure in measures))
     for with_peer in (True, False):
         names = [

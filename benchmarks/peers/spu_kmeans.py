@@ -82,10 +82,7 @@ def tuned_step(bits, update):
         flags = one_hot_min(scores)[:-1]  # the last cluster is the total less the others
         minus = -flags.astype(x.dtype)  # negating converts the bit shares once, not once a use
         counts = -minus.sum(1, keepdims=True)
-        if update == "matmul":
-            sums = -(minus @ x)
-        else:
-            sums = jnp.where(flags[:, :, None], x[None], 0).sum(1)
+        sums = -(minus @ x) if update == "matmul" else jnp.where(flags[:, :, None], x[None], 0).sum(1)
         sums = jnp.concatenate([sums, x.sum(0, keepdims=True) - sums.sum(0, keepdims=True)])
         counts = jnp.concatenate([counts, len(x) - counts.sum(0, keepdims=True)])
         rest, mean = 2 * sums + counts, jnp.zeros_like(sums)  # rounds to nearest
@@ -151,7 +148,7 @@ def party(rank, ports, args, code, shares, pipe):
     from spu import api, libspu
 
     log = libspu.logging.LogOptions()
-    log_file = tempfile.NamedTemporaryFile(suffix=".log")
+    log_file = tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115
     log.enable_console_logger, log.system_log_path = args.profile and rank == 0, log_file.name
     libspu.logging.setup_logging(log)
     desc = libspu.link.Desc()
@@ -192,7 +189,14 @@ def free_ports(count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name, default in dict(rows=400, dims=2, clusters=3, iterations=15, seed=1, threads=1).items():
+    for name, default in {
+        "rows": 400,
+        "dims": 2,
+        "clusters": 3,
+        "iterations": 15,
+        "seed": 1,
+        "threads": 1,
+    }.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--protocol", choices=["cheetah", "semi2k", "aby3"], default="cheetah")
     parser.add_argument("--method", choices=["tuned", "plain", "sml"], default="tuned")

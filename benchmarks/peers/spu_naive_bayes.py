@@ -38,7 +38,7 @@ def make_problem(classes, values, rows, scale):
     cost -= cost.min(axis=1, keepdims=True)
     truth = rng.choice(classes, rows, p=prior)
     blocks = []
-    for table, v in zip(tables, values):
+    for table, v in zip(tables, values, strict=False):
         drawn = (rng.random((rows, 1)) > table[truth].cumsum(axis=1)).sum(axis=1)
         blocks.append(np.eye(v, dtype=np.int64)[np.minimum(drawn, v - 1)])
     onehot = np.hstack(blocks)
