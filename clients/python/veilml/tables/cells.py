@@ -14,6 +14,8 @@ Cell = str | int | float | bool | None
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
 _NUMBER = re.compile(r"[+-]?(?:\d{1,400}(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,3})?")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_TIDYING = _INVISIBLE | _FULL_WIDTH
 _LONGEST_SHOWN = 60
 
 
@@ -51,9 +53,9 @@ def is_missing(cell: object) -> bool:
 
 
 def tidy(text: str) -> str:
-    """Text without the differences that nobody sees: padding, kinds of space and forms of accent."""
+    """Text without what varies by keyboard: padding, kinds of space, forms of accent and letter width."""
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+        text = unicodedata.normalize("NFC", text.translate(_TIDYING))
     return " ".join(text.split())
 
 
@@ -61,11 +63,16 @@ def fold(text: str) -> str:
     return tidy(text).casefold()
 
 
+def without_stop(text: str) -> str:
+    """A word at the end of a line is often typed with a full stop."""
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
+
+
 def typed(cell: Cell) -> Cell:
     """What spellings of one value share: " Red" and "red", "1.0" and 1, "TRUE" and True."""
     if not isinstance(cell, str):
         return cell
-    text = fold(cell)
+    text = without_stop(fold(cell))
     if _NUMBER.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text)
     return {"true": True, "false": False}.get(text, text)
@@ -101,7 +108,7 @@ class CategoryMatcher:
     @cached_property
     def _loose(self) -> list[dict[Cell, int | None]]:
         texts = list(map(as_text, self._categories))
-        spellings = (map(tidy, texts), map(fold, texts), map(typed, self._categories))
+        spellings: list[Iterable[Cell]] = [map(tidy, texts), map(fold, texts), map(typed, self._categories)]
         return list(map(_unambiguous, spellings))
 
     def __call__(self, cell: Cell) -> int | None:

@@ -2,12 +2,12 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, repeat
 from typing import IO
 
-from veilml.tables.header import HEADER_SEARCH_ROWS, extent, find_header
+from veilml.tables.header import HEADER_SEARCH_ROWS, extent, find_header, usual
 from veilml.tables.records import Chunk, Record, RecordTable
 from veilml.tables.table import Options
 from veilml.tables.text_file import TextFile
@@ -34,7 +34,7 @@ class DelimitedTable(RecordTable):
     )
 
     def __init__(self, file: IO[bytes], source: str, options: Options) -> None:
-        self._open = lambda: TextFile(file, source, options.encoding)
+        self._open = partial(TextFile, file, source, options.encoding)
         start = self._open().block(0)
         directive = _EXCEL_DIRECTIVE.fullmatch(start)
         self._directive_lines = 1 if directive else 0
@@ -43,8 +43,8 @@ class DelimitedTable(RecordTable):
         else:
             self._separator = directive[1] if directive else self._choose_separator(options)
         sample = self._sample(self._separator, SAMPLE_ROWS)
-        # Semicolons are how spreadsheets save where 1.234 is a thousand and more.
-        super().__init__(source, sample, options, point_first=self._separator != ";")
+        # Where 1.234 is over a thousand, spreadsheets separate with semicolons or tabs.
+        super().__init__(source, sample, options, point_first=self._separator not in ";\t")
         self.header_line = max(self.header_line, self._directive_lines)
 
     def _sample(self, separator: str, count: int) -> list[Record]:
@@ -72,8 +72,9 @@ class DelimitedTable(RecordTable):
             if not rows:
                 return separator
             index, matches = find_header(rows, options.landmarks) if options.header else (0, 0)
-            width = len(rows[index])
-            evenness = Counter(map(len, rows[index:]))[width] / len(rows)
+            widths = list(map(len, rows[index:]))
+            width = widths[0] if options.header else usual(widths)
+            evenness = widths.count(width) / len(rows)
             if width == 1 or (lone_column and (evenness < 1 or len(rows) < 3)):
                 continue
             if (matches, evenness) > best_score:

@@ -1,8 +1,10 @@
 """Column names: finding the header among a file's first rows, and matching the names that are wanted."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from veilml.tables.cells import as_text, fold, listed, shown
@@ -11,11 +13,17 @@ from veilml_core.errors import InputError
 
 Row = Sequence[Any]
 HEADER_SEARCH_ROWS = 50
+_WORD_JOINT = re.compile(r"(?<=[^\W_])[_.-](?=[^\W_])")
 NO_HEADER_HINT = "If it has no header row, pass --no-header, or name its columns with --names."
 
 
 def numbered_name(position: int) -> str:
     return f"column{position + 1}"
+
+
+def name_key(name: str) -> str:
+    """What "Sepal Length", "sepal_length" and R's "Sepal.Length" share."""
+    return _WORD_JOINT.sub(" ", fold(name))
 
 
 class Header:
@@ -29,10 +37,10 @@ class Header:
         self._folded: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self._exact.setdefault(name, []).append(position)
-            self._folded.setdefault(fold(name), []).append(position)
+            self._folded.setdefault(name_key(name), []).append(position)
 
     def find(self, name: str) -> list[int]:
-        return self._exact.get(name) or self._exact.get(name.strip()) or self._folded.get(fold(name), [])
+        return self._exact.get(name) or self._exact.get(name.strip()) or self._folded.get(name_key(name), [])
 
     def positions(self, wanted: Sequence[str], source: str) -> list[int]:
         found = list(map(self.find, wanted))
@@ -95,8 +103,13 @@ def extent(row: Row) -> int:
     return end
 
 
+def usual(sizes: Sequence[int]) -> int:
+    """The commonest size, and of equally common ones the last."""
+    return Counter(reversed(sizes)).most_common(1)[0][0]
+
+
 def count_matches(row: Row, wanted: frozenset[str]) -> int:
-    return len(wanted.intersection(map(fold, map(as_text, row))))
+    return len(wanted.intersection(map(name_key, map(as_text, row))))
 
 
 def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
@@ -106,26 +119,28 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
     """
     rows = rows[:HEADER_SEARCH_ROWS]
     extents = list(map(extent, rows))
-    usual = Counter(reversed(extents)).most_common(1)[0][0]
-    keys = frozenset(map(fold, wanted))
+    width = usual(extents)
+    keys = frozenset(map(name_key, wanted))
     matches = []
     for index, row in enumerate(rows if keys else ()):
         matches.append(count_matches(row, keys))
-        if matches[-1] == len(keys) and extents[index] >= usual:
+        if matches[-1] == len(keys) and extents[index] >= width:
             return index, len(keys)
     if any(matches):
         return matches.index(max(matches)), max(matches)
     for index, row in enumerate(rows):
         filled = sum(map(bool, map(as_text, row)))
-        if extents[index] >= usual and filled >= usual - 1:  # an index column often has no name
+        if extents[index] >= width and filled >= width - 1:  # an index column often has no name
             return index, 0
     return 0, 0
 
 
-def check_is_header(row: Row, source: str) -> None:
-    """Where no wanted name vouches for the header, a row of numbers must not be lost as one."""
+def check_is_header(row: Row, landmarks: Sequence[str], source: str) -> None:
+    """A row of numbers must not be lost as a header, unless it counts up or holds a word that is wanted."""
     texts = [text for text in map(as_text, row) if text]
-    if 2 * sum(bool(readings(text)) for text in texts) > len(texts):
-        raise InputError(
-            f"The first row of {source} holds numbers, not names: {listed(texts)}.", NO_HEADER_HINT
-        )
+    numbers = [min(values.values()) for values in map(readings, texts) if values]
+    words = frozenset(name_key(name) for name in landmarks if not readings(name))
+    counts_up = len(numbers) > 2 and all(later == earlier + 1 for earlier, later in pairwise(numbers))
+    if 2 * len(numbers) > len(texts) and not (counts_up or count_matches(row, words)):
+        message = f"The first row of {source} holds numbers, not names: {listed(texts)}."
+        raise InputError(message, NO_HEADER_HINT)

@@ -1,5 +1,6 @@
 """Numbers as a file spells them: with a decimal point or comma, and perhaps marks between thousands."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,9 +31,9 @@ def readings(text: str) -> dict[str, float]:
     if not (text.isascii() and text.isprintable()):
         text = tidy(text.translate(_SIGNS))
     return {
-        mark: float(text.translate(_TO_PYTHON[mark]))
+        mark: value
         for mark, pattern in _PATTERNS.items()
-        if pattern.fullmatch(text)
+        if pattern.fullmatch(text) and math.isfinite(value := float(text.translate(_TO_PYTHON[mark])))
     }
 
 
@@ -49,8 +50,10 @@ class Notation:
         marked = {cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)}
         if point_first and not any("," in cell for cell in marked):
             return cls()
-        fits = (readings(cell.strip()) for cell in marked)
-        marks = {mark for fit in fits if len(fit) == 1 for mark in fit}
+        fits = {cell: fit for cell in marked if (fit := readings(cell.strip()))}
+        marks = {mark for fit in fits.values() if len(fit) == 1 for mark in fit}
+        if point_first and marks == {","} and any("," not in cell for cell in fits):
+            return cls(None, False)  # beside 1.234 in a comma-separated file, "1,2" may be a list
         return cls(marks.pop()) if len(marks) == 1 else cls(None, point_first)
 
     def number(self, text: str) -> float | None:
@@ -64,7 +67,7 @@ class Notation:
         """Why the text is no number here, and the fix."""
         values = readings(text)
         if len(values) == 2:
-            problem = f"could be {values['.']:g} or {values[',']:g}"
+            problem = f"could be {values['.']:.15g} or {values[',']:.15g}"
             return problem, "Name the decimal mark with --decimal . or --decimal ,"
         if values:
             problem = f"does not fit the file's decimal mark, {self.mark!r}"

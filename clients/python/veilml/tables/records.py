@@ -2,18 +2,25 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 from veilml.tables.batch import Batch, flat_batch
 from veilml.tables.cells import shown
-from veilml.tables.header import Header, check_is_header, extent, find_header, positional_names
+from veilml.tables.header import Header, check_is_header, extent, find_header, positional_names, usual
 from veilml.tables.notation import Notation
 from veilml.tables.table import Options, Table
 from veilml_core.errors import InputError
 
 Record = tuple[int, list[Any]]  # the line on which a row starts, and its cells
 Chunk = tuple[Sequence[int], list[Any]]  # the lines of some rows, and all their cells in one list
+
+
+def _title_rows(sample: list[Record]) -> int:
+    """With no header to end it, a title is narrow rows that an empty row parts from the table."""
+    extents = [extent(row) for _, row in sample]
+    width = usual(extents)
+    first = next(index for index, filled in enumerate(extents) if filled > 2 or 2 * filled >= width)
+    return first if first and sample[first][0] > sample[first - 1][0] + 1 else 0
 
 
 class RecordTable(Table):
@@ -25,29 +32,37 @@ class RecordTable(Table):
     def __init__(self, source: str, sample: list[Record], options: Options, *, point_first: bool) -> None:
         if not sample:
             raise InputError(f"There is nothing in {source}: it is empty.", "Export the table again.")
-        rows = [row for _, row in sample]
         if options.header:
-            index, _ = find_header(rows, options.landmarks)
-            if not options.columns:
-                check_is_header(rows[index], source)
-            self.header_line = sample[index][0]
-            names, rows = rows[index], rows[index + 1 :]
-            if self.short_rows_are_whole:
-                names = names + [None] * (max(map(extent, rows), default=0) - len(names))
-            names = names[: max(map(extent, [names, *rows]))]
+            index, _ = find_header([row for _, row in sample], options.landmarks)
+            first = index + 1
         else:
-            self.header_line = 0
-            width = max(map(extent, rows if self.short_rows_are_whole else rows[:1]))
-            known = len(options.names or options.columns)
-            spare = known if self.short_rows_are_whole else len(rows[0])  # empty last cells may be columns
-            if width < known <= spare:
-                width = known
-            elif not self.short_rows_are_whole:
-                width = min(spare, max(map(extent, rows)))
+            first = _title_rows(sample)
+        self.header_line = sample[first - 1][0] if first else 0  # the last line that is not data
+        rows = [row for _, row in sample[first:]]
+        if options.header:
+            if not options.columns:
+                check_is_header(sample[index][1], options.landmarks, source)
+            names = self._header_cells(sample[index][1], rows)
+        else:
+            width = self._width(rows, len(options.names or options.columns))
             names = list(positional_names(width, options.columns, options.names, source))
         super().__init__(source, Header(names), options)
         if not options.decimal:
-            self.notation = Notation.of_sample(chain.from_iterable(rows), point_first=point_first)
+            read = list(map(self.position, options.columns)) or range(len(names))
+            cells = (row[position] for row in rows for position in read if position < len(row))
+            self.notation = Notation.of_sample(cells, point_first=point_first)
+
+    def _header_cells(self, header: list[Any], rows: list[list[Any]]) -> list[Any]:
+        """Unnamed columns at the end count only if they hold something."""
+        width = max(map(extent, [header, *rows]))
+        padding = [None] * (width - len(header)) if self.short_rows_are_whole else []
+        return header[:width] + padding
+
+    def _width(self, rows: list[list[Any]], expected: int) -> int:
+        """Without a header, empty cells at the end of every row are columns only if they are expected."""
+        filled = max(map(extent, rows))
+        most = max(filled, expected) if self.short_rows_are_whole else usual(list(map(len, rows)))
+        return expected if filled < expected <= most else min(filled, most)
 
     @abstractmethod
     def _chunks(self) -> Iterator[Chunk]:

@@ -52,10 +52,10 @@ class TextFile:
             hint = "Usual ones are utf-8, cp1252 and utf-16."
             raise InputError(f"There is no text encoding called {self._encoding!r}.", hint) from None
 
-    def block(self, characters: int = BLOCK_CHARACTERS) -> str:
+    def block(self, characters: int | None = None) -> str:
         """At least that many characters, up to a line's end; empty at the end of the file."""
         try:
-            text = self._text.read(characters)
+            text = self._text.read(BLOCK_CHARACTERS if characters is None else characters)
             rest = self._text.readline(MAX_ROW_CHARACTERS)
         except UnicodeError:
             raise self._undecodable() from None

@@ -125,7 +125,7 @@ class SheetTable(RecordTable):
         with _reading(source):
             self._workbook = _Workbook(file, source)
             self._title, self._sample = self._workbook.choose(options)
-        super().__init__(source, self._sample, options, point_first=True)
+        super().__init__(source, self._sample, options, point_first=False)
 
     def _chunks(self) -> Iterator[Chunk]:
         whole = len(self._sample) < CHUNK_ROWS

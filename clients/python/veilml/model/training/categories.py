@@ -8,18 +8,18 @@ import numpy as np
 
 from veilml.model.training.data import CategoryColumn, Indices
 from veilml.tables import Cell
-from veilml.tables.cells import MISSING, as_text, listed, shown, tidy
+from veilml.tables.cells import MISSING, as_text, listed, shown, tidy, without_stop
 from veilml_core.errors import InputError
 
 _LETTERS = re.compile(r"[^\W\d_]+")
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLE_NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(?:\.0+)?")
 _SHORT_ANSWERS = frozenset({"y", "n", "t", "f", "m", "no", "ok"})
 _MOST_CASES = 16
 
 
-def _recased(first: str, second: str) -> bool:
-    """Of two texts that differ only in case: is it a word's style (Red, RED), and no code (C_M, C_m)?"""
-    if first.casefold() in _SHORT_ANSWERS:
+def _same_word(first: str, second: str) -> bool:
+    """Letter case is only style in a word (Red, RED), but it has meaning in a code (C_M, C_m)."""
+    if without_stop(first) == without_stop(second) or first.casefold() in _SHORT_ANSWERS:
         return True
     for runs in zip(_LETTERS.findall(first), _LETTERS.findall(second), strict=False):
         styled = all(run.islower() or run.isupper() or run.istitle() for run in runs)
@@ -34,8 +34,8 @@ def _merge_spellings(name: str, cells: list[Any], notes: list[str]) -> dict[Any,
     categories, merged = {}, {}
     for cell in cells:
         text = tidy(as_text(cell))
-        group = groups.setdefault(text.casefold(), [])
-        category = next((known for known in group[:_MOST_CASES] if _recased(known, text)), text)
+        group = groups.setdefault(without_stop(text).casefold(), [])
+        category = next((known for known in group[:_MOST_CASES] if _same_word(known, text)), text)
         if category != text:
             merged[text] = category
         elif text not in group[:_MOST_CASES]:
@@ -44,7 +44,7 @@ def _merge_spellings(name: str, cells: list[Any], notes: list[str]) -> dict[Any,
     if merged:
         spelling, category = next(iter(merged.items()))
         notes.append(
-            f"In column {shown(name)}, spellings that differ in letter case count as one: "
+            f"In column {shown(name)}, spellings of one word count as one: "
             f"{shown(spelling)} is {shown(category)}."
         )
     if apart := next((group for group in groups.values() if len(group) > 1), None):
@@ -65,7 +65,7 @@ def categorise(
     if any(isinstance(cell, str) for cell in present):
         categories = _merge_spellings(name, present, notes)
         if untyped and all(map(_WHOLE_NUMBER.fullmatch, categories.values())):
-            categories = {cell: int(text) for cell, text in categories.items()}
+            categories = {cell: int(text.partition(".")[0]) for cell, text in categories.items()}
     if np.inf in categories or -np.inf in categories:
         raise InputError(f"Column {shown(name)} holds an infinite number, which cannot be a category.")
     values = tuple(sorted(set(categories.values())))
