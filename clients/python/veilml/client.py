@@ -3,8 +3,8 @@
 import os
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import count, islice
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 from veilml.connection import Connection
@@ -209,10 +209,11 @@ class Client:
                 raise error from None
 
 
-def _whole(number: object, what: str, most: int) -> int:
-    if not isinstance(number, Real) or not 1 <= (value := float(number)) <= most or value % 1:
-        raise InputError(f"The {what} must be a whole number from 1 to {most:,}, not {number!r}.")
-    return int(value)
+def _whole(number: Any, what: str, most: int) -> int:
+    with suppress(TypeError):
+        if 1 <= number <= most and not number % 1:
+            return int(number)
+    raise InputError(f"The {what} must be a whole number from 1 to {most:,}.")
 
 
 def _version(version: int | None) -> int:

@@ -97,8 +97,8 @@ class Connection:
         with self._lock:
             if self._runner_channel is None:
                 channel = open_channel(address, self._ca)
-                # Held, because gRPC cancels a call that nothing refers to.
-                self._greeting = channel.unary_unary(HEALTH_CHECK).future(b"", timeout=CALL_SECONDS)
+                check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(HEALTH_CHECK)
+                self._greeting = check.future(b"", timeout=CALL_SECONDS)  # gRPC cancels a call nobody holds
                 self._runner_channel = channel
             return self._runner_channel
 
@@ -173,7 +173,7 @@ def normal_address(address: str) -> str:
     for part in plain.split(","):
         match = _HOST_AND_PORT.fullmatch(part)
         if not match or not 0 < int(match[1]) < 1 << 16:
-            raise InputError(f"{address!r} is not an address.", "Write HOST:PORT, such as localhost:7441.")
+            raise InputError(f"{address!r} is not an address.", "Write HOST:PORT, such as localhost:7440.")
     return plain
 
 

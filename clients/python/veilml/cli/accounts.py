@@ -70,7 +70,12 @@ def logout(name: str | None, as_json: bool) -> None:
     """End a login, on the server and on this machine. By default, the current one."""
     with options.logged_in(name) as client:
         account, address = client.account, client.connection.address
-        client.logout()
+        try:
+            client.logout()
+        except VeilError as error:  # a server that is down must not keep a login on this machine
+            output.warn(
+                f"{error.message} This machine forgets the login, which stays valid until it expires."
+            )
     with config.editing() as saved:
         server = saved.servers.get(address, config.Server())
         server.credentials.pop(account, None)

@@ -27,10 +27,10 @@ def doctor(token: str | None, as_json: bool) -> None:
     ):
         findings.append(finding)
         if not as_json:
-            text = f"{finding.check:<{CHECK_WIDTH}}  {finding.detail}"
-            output.tagged(f"{finding.status:<8}", text, fg=COLOURS[finding.status])
+            lead = f"{finding.status:<8} {finding.check:<{CHECK_WIDTH}}  "
+            output.say(finding.detail, lead=lead, fg=COLOURS[finding.status])
             if finding.fix:
-                output.say(f"{'':<{CHECK_WIDTH + 11}}Fix: {finding.fix}", bold=True)
+                output.say(finding.fix, lead="Fix: ".rjust(len(lead)), bold=True)
     healthy = all(finding.status != "failed" for finding in findings)
     if as_json:
         output.print_json({"ok": healthy, "checks": findings})

@@ -67,7 +67,8 @@ class Commands(click.Group):
             super().invoke(ctx)
             sys.stdout.flush()
         except (KeyboardInterrupt, click.Abort):
-            output.note("\nStopped." if sys.stderr.isatty() else "Stopped.", raw=True)
+            output.note()  # the terminal has echoed ^C
+            output.note("Stopped.")
             ctx.exit(130)
         except BrokenPipeError:
             _drop_stdout()

@@ -6,7 +6,9 @@ Names, descriptions and categories come from other people, so every function her
 import json
 import os
 import re
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,6 +21,7 @@ import click
 from veilml_core.errors import VeilError
 
 QUIET_SECONDS = 0.3  # work that ends sooner gets no progress bar
+NARROWEST = 20
 UNWRAPPED_WIDTH = 10_000
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,20 +32,26 @@ def clean(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _echo(text: str, *, err: bool = False, nl: bool = True, **style: Any) -> None:
-    plain = not style or os.environ.get("NO_COLOR")
+def _echo(text: str, *, err: bool = False) -> None:
     encoding = (sys.stderr if err else sys.stdout).encoding
-    text = text.encode(encoding, "backslashreplace").decode(encoding)
-    click.echo(text if plain else click.style(text, **style), err=err, nl=nl)
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)
 
 
-def say(text: str = "", **style: Any) -> None:
-    _echo(clean(text), **style)
+def say(text: str = "", *, lead: str = "", err: bool = False, **style: Any) -> None:
+    """One line. On a terminal it wraps between words, beside `lead`, which then takes the style."""
 
+    def styled(part: str) -> str:
+        return click.style(part, **style) if style and not os.environ.get("NO_COLOR") else part
 
-def tagged(tag: str, text: str, **style: Any) -> None:
-    _echo(f"{tag} ", nl=False, **style)
-    say(text)
+    text, lead = clean(text), clean(lead)
+    if (sys.stderr if err else sys.stdout).isatty():
+        width = max(shutil.get_terminal_size().columns - len(lead), NARROWEST)
+        indent = " " * (len(text) - len(text.lstrip()))
+        lines = textwrap.wrap(
+            text, width, subsequent_indent=indent * 2, break_long_words=False, break_on_hyphens=False
+        )
+        text = ("\n" + " " * len(lead)).join(lines)
+    _echo(styled(lead) + text if lead else styled(text), err=err)
 
 
 def heading(text: str, *, spaced: bool = False) -> None:
@@ -55,12 +64,12 @@ def done(text: str) -> None:
     say(text, fg="green")
 
 
-def note(text: str, *, raw: bool = False) -> None:
-    _echo(text if raw else clean(text), err=True, dim=True)
+def note(text: str = "") -> None:
+    say(text, err=True, dim=True)
 
 
 def warn(text: str) -> None:
-    _echo(f"Warning: {clean(text)}", err=True, fg="yellow")
+    say(text, lead="Warning: ", err=True, fg="yellow")
 
 
 def failure(error: VeilError) -> None:
@@ -69,11 +78,11 @@ def failure(error: VeilError) -> None:
         _echo(json.dumps({"error": fields}), err=True)
         return
     first, *rest = error.message.split("\n")  # a service that failed to start comes with its log
-    _echo(f"Error: {clean(first)}", err=True, fg="red", bold=True)
+    say(first, lead="Error: ", err=True, fg="red", bold=True)
     for line in rest:
         note(f"  {line}")
     if error.hint:
-        _echo(clean(error.hint), err=True)
+        say(error.hint, lead="  Fix: ", err=True, bold=True)
 
 
 def print_json(value: object) -> None:
@@ -90,7 +99,7 @@ def fields(pairs: Iterable[tuple[str, str]]) -> None:
     rows = list(pairs)
     width = max(len(name) for name, _ in rows)
     for name, value in rows:
-        say(f"  {name:<{width}}  {value}")
+        say(value, lead=f"  {name:<{width}}  ")
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, numeric: Iterable[int] = ()) -> None:
@@ -135,7 +144,7 @@ def _bar(label: str, unit: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
 
     counter = [bars.TextColumn(f"{{task.completed:,}} of {{task.total:,}} {unit}")] if unit else []
-    columns = [
+    columns: list[str | bars.ProgressColumn] = [
         clean(label),
         bars.BarColumn(),
         bars.TaskProgressColumn(),

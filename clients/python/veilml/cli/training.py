@@ -14,6 +14,7 @@ from veilml_core.errors import Reason, VeilError
 if TYPE_CHECKING:
     from veilml.client import Client
     from veilml.evaluation import Evaluation
+    from veilml.model.model import Model
     from veilml.model.training import TrainingData
 
 MATRIX_CLASSES = 12  # a wider confusion matrix fits no terminal
@@ -69,7 +70,7 @@ def train(table: str, path: str | None, reading: dict[str, Any], as_json: bool, 
     with output.working("Training"):
         model = data.fit()
     model.save(path)
-    words = sum(len(feature.input.vocabulary) for feature in model.features if _is_text(feature))
+    words = _vocabulary_size(model)
     if as_json:
         facts = {"model": path, "rows": len(data), "label": model.label, "classes": model.labels}
         output.print_json(facts | {"columns": data.kinds, "words": words})
@@ -83,8 +84,11 @@ def train(table: str, path: str | None, reading: dict[str, Any], as_json: bool, 
     output.note(f"Next: veilml publish {path}")
 
 
-def _is_text(feature: Any) -> bool:
-    return hasattr(getattr(feature, "input", None), "vocabulary")
+def _vocabulary_size(model: "Model") -> int:
+    from veilml.model.features import Linear
+    from veilml.model.quantities import Text
+
+    return sum(len(f.input) for f in model.features if isinstance(f, Linear) and isinstance(f.input, Text))
 
 
 def _some(names: list[str]) -> str:
