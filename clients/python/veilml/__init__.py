@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from veilml.classifier import Classifier as Classifier
     from veilml.client import Client as Client
     from veilml.client import connect as connect
+    from veilml.clustering.client import ClusterClient as ClusterClient
+    from veilml.clustering.kmeans import KMeans as KMeans
+    from veilml.clustering.local import local_pair as local_pair
     from veilml.evaluation import evaluate as evaluate
     from veilml.local import local_stack as local_stack
     from veilml.model import Model as Model
@@ -22,7 +25,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "Classifier": "veilml.classifier",
     "Client": "veilml.client",
+    "ClusterClient": "veilml.clustering.client",
     "InputError": "veilml_core.errors",
+    "KMeans": "veilml.clustering.kmeans",
     "Model": "veilml.model",
     "Reason": "veilml_core.errors",
     "Token": "veilml.token",
@@ -30,6 +35,7 @@ _HOMES = {
     "connect": "veilml.client",
     "evaluate": "veilml.evaluation",
     "load_model": "veilml.model",
+    "local_pair": "veilml.clustering.local",
     "local_stack": "veilml.local",
     "preview": "veilml.publishing",
     "train": "veilml.model.training",

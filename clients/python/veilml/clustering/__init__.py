@@ -1,0 +1,1 @@
+"""k-means on rows that are pooled, as shares, at two servers."""
