@@ -25,3 +25,9 @@ def path(request):
     if request.param == "encrypted":
         return request.getfixturevalue("encrypted")
     return lambda model: model if request.param == "float" else model.encode()
+
+
+@pytest.fixture
+def stride(request):
+    """The costliest models send every 16th row through the services, and all rows down the other paths."""
+    return 16 if request.node.callspec.params["path"] == "encrypted" else 1

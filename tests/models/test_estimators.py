@@ -69,17 +69,17 @@ def test_categorical_sets(path, shared, name):
     assert_agrees(path, make_pipeline(OrdinalEncoder(), CategoricalNB()).fit(rows, labels), rows)
 
 
-def test_sms_with_the_full_vocabulary(path, shared):
-    frame = pd.read_csv(shared / "data" / "sms_spam.csv", keep_default_na=False)
-    messages, labels = frame.iloc[:, 0].tolist(), frame.iloc[:, -1]
+def test_sms_with_the_full_vocabulary(path, stride, shared):
+    rows, labels = read(shared, "sms_spam.csv")
+    messages = rows["text"].tolist()
     estimator = make_pipeline(CountVectorizer(), MultinomialNB()).fit(messages, labels)
-    assert_agrees(path, estimator, messages[::14] if path.__name__ == "publish" else messages)
+    assert_agrees(path, estimator, messages[::stride])
 
 
-def test_digits_with_pixels_that_never_varied_in_training(path):
-    rows, held_out, labels, _ = train_test_split(*DIGITS, test_size=0.15, random_state=0)
-    held_out[:8, [0, 32, 39, 56]] = 16
-    assert_agrees(path, GaussianNB().fit(rows, labels), held_out)
+def test_digits_with_pixels_that_never_varied_in_training(path, stride):
+    rows, held_out, labels, _ = train_test_split(*DIGITS, test_size=0.3, random_state=0)
+    held_out[:100, [0, 32, 39, 56]] = 16
+    assert_agrees(path, GaussianNB().fit(rows, labels), np.vstack([held_out, rows])[::stride])
 
 
 def test_gaussian_breast_cancer(path):
@@ -195,6 +195,13 @@ def test_an_unknown_code_that_the_estimator_rejects_is_an_error():
     model = load_model(make_pipeline(encoder, CategoricalNB()).fit([["u"], ["v"]], ["a", "b"]))
     with pytest.raises(InputError, match="'w'"):
         model.predict([["w"]])
+
+
+def test_categories_that_differ_only_by_padding_stay_apart(tmp_path):
+    rows = [["u"], ["u "], ["v"]]
+    assert_same_in_the_clear(
+        make_pipeline(OrdinalEncoder(), CategoricalNB()).fit(rows, list("abc")), rows, tmp_path
+    )
 
 
 def test_scalers_and_imputers_leave_nothing_in_the_schema():

@@ -25,7 +25,7 @@ SPECIFICATION = json.loads(files("veilml.model").joinpath("model.schema.json").r
 TWO_LINES = [[0.2, 0.6], [0.8, 0.4]]
 EVERY_KIND = {
     "format": "veilml-model",
-    "version": 1,
+    "version": 1.0,
     "classes": ["a", "b"],
     "priors": [1, 3],
     "features": [
@@ -187,7 +187,7 @@ ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         (f'<!DOCTYPE PMML [<!ENTITY e0 "ha">{ENTITIES}]><PMML version="4.4">&e9;</PMML>', "DOCTYPE"),
         ("<PMML>" + "<a>" * 300_000, "nested"),
         ('{"features":' + "[" * 900_000, "nested"),
-        ("", "not valid JSON"),
+        ("", "empty"),
         ("a,b\n1,2\n", "veilml train"),
     ],
     ids=["entities", "deep XML", "deep JSON", "empty", "a table"],

@@ -124,7 +124,24 @@ def test_invalid_missing_and_outlying_numbers(tmp_path, inner, mining, expected)
 
 
 def test_the_training_extremes_of_a_field_stay_private(tmp_path):
-    assert b"1.234" not in load(tmp_path, document(number(inner=INTERVAL), ZERO_OR_TEN)).schema.to_json()
+    model = load(tmp_path, document(number(inner=INTERVAL), ZERO_OR_TEN))
+    assert b"1.234" not in model.schema.to_json()
+    assert model.schema.inputs[0].range == (-10, 100) and model.schema.encode_plain([[101]]) is None
+    for predictor in (model, model.encode()):
+        with pytest.raises(InputError, match="-10 to 100"):
+            labels(predictor, 101)
+
+
+def test_infinite_margins_and_an_untyped_constant(tmp_path):
+    bins = "".join(
+        f'<DiscretizeBin binValue="{name}"><Interval closure="openClosed" leftMargin="{low}" '
+        f'rightMargin="{high}"/></DiscretizeBin>'
+        for name, low, high in [("1", "-Inf", 3), ("2", 3, "INF")]
+    )
+    test = apply("equal", f'<Discretize field="x">{bins}</Discretize>', 2)
+    inputs = pairs("d", {"false": (9, 1), "true": (1, 9)})
+    model = load(tmp_path, document(number(), inputs, local=derived(test, data_type="boolean")))
+    assert both(model, -1e300, 3, 1e300) == "aab"
 
 
 def test_discretize_keeps_each_closure_its_default_and_its_gaps(tmp_path):

@@ -46,7 +46,7 @@ class Assembly:
     def gaussian(self, value: Derived, mean: Floats, variance: Floats, floor: float = 0.0) -> None:
         if isinstance(value, Open):
             inner, a, b = peel(value.formula)
-            source = Source(inner, value.missing_values)
+            source = value.source(inner)
             with np.errstate(all="ignore"):  # Gaussian refuses what overflows
                 feature = Gaussian(source, (mean - b) / a, variance / a / a, floor=floor * abs(a))
             imputed = as_number(value.if_missing)
@@ -56,7 +56,7 @@ class Assembly:
 
     def poisson(self, value: Derived, mean: Floats, floor: float) -> None:
         if isinstance(value, Open):
-            source = Source(value.formula, value.missing_values)
+            source = value.source(value.formula)
             self._add_density(Poisson(source, mean, floor=floor), as_number(value.if_missing))
         else:
             self._tabulate(value, Poisson(_PLACEHOLDER, mean, floor=floor))
@@ -119,7 +119,7 @@ def _counts(columns: tuple[str, ...], largest_mean: float, fractional: bool) -> 
 
 def _without_unanswered(choice: Category | Bins, table: Floats) -> tuple[Category | Bins, Floats]:
     """A category with no answer becomes unknown, and such a bin or missing value adds nothing."""
-    unanswered = np.isnan(table).any(axis=1)
+    unanswered: Any = np.isnan(table).any(axis=1)
     table[unanswered] = 0.0
     if isinstance(choice, Bins) or not unanswered[1:].any():
         return choice, table

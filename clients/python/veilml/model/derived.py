@@ -26,8 +26,12 @@ class Open:
     formula: Formula
     missing_values: tuple[Value, ...] = ()
     if_missing: Any = None  # kept out of the formula: an imputed mean is a secret
+    valid: tuple[float, float] | None = None
     known: tuple[Value, ...] = ()
     takes_any: bool = False  # the source says that a value it never names is no error
+
+    def source(self, formula: Formula) -> Source:
+        return Source(formula, self.missing_values, self.valid)
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ def calculate(build: Callable[..., Formula], *operands: Derived) -> Derived:
     own_part = build(*(0.0 if isinstance(o, Open) else o for o in operands))
     if if_missing is not None and formula.holds_null(own_part):
         raise unsupported("A derived field that makes new missing values after a replacement")
-    return Open(result, markers, if_missing)
+    return Open(result, markers, if_missing, opened[0].valid)
 
 
 def fill(value: Derived, replacement: Any) -> Derived:
@@ -112,7 +116,7 @@ def discretise(value: Derived, edges: Floats, outcomes: Sequence[Any]) -> Derive
 
     if not isinstance(value, Open):
         return transform(outcome, value)
-    source, starts = Source(value.formula, value.missing_values), np.unique(edges)
+    source, starts = value.source(value.formula), np.unique(edges)
     samples = np.append(-np.inf, starts)
     if not source.is_column and len(source.columns) == 1 and folding.is_monotone(value.formula):
         source, starts = replace(source, formula=source.columns[0]), folding.crossings(value.formula, starts)

@@ -37,11 +37,13 @@ def _field(name: str, feature: Choice | Number | Block) -> Field:
             return Field(name, "text")
         case Counts():
             return Field(name, "number", range=(0, feature.limit))
-        case Number() if feature.source.is_column:
-            return Field(name, "number", range=(feature.low, feature.high))
-        case Window() if feature.source.is_column:
-            return Field(name, "number", range=feature.range)
-    return Field(name, "number")
+        case Flags():
+            return Field(name, "number")
+    ranges = [feature.source.valid]
+    if feature.source.is_column and not isinstance(feature, Bins):
+        ranges.append((feature.low, feature.high) if isinstance(feature, Number) else feature.range)
+    lows, highs = ([span[end] for span in ranges if span] for end in (0, 1))
+    return Field(name, "number", range=(max(lows), min(highs)) if lows else None)
 
 
 def _some(values: Sequence[Any]) -> str:
@@ -54,7 +56,7 @@ def _line(feature: Choice | Number | Block) -> str:
         case Category():
             told = f"the categories {_some(feature.values)}"
         case Bins():
-            told = f"the exact bin edges {_some(feature.edges)}, which may come from the training data"
+            told = f"the exact bin edges {_some(feature.edges)}, which can reveal training statistics"
         case Window():
             high = feature.low + feature.step * feature.entries
             told = f"a number that matters only from {feature.low:g} to {high:g}"
@@ -68,6 +70,8 @@ def _line(feature: Choice | Number | Block) -> str:
             told = f"the whole vocabulary of {len(feature):,} words ({_some(feature.vocabulary)})"
     if isinstance(feature, Bins | Window | Number) and not feature.source.is_column:
         told += f"; and the formula {json.dumps(feature.source.formula)}, with its constants"
+    if isinstance(feature, Bins | Window | Number) and feature.source.valid:
+        told += "; valid from {:g} to {:g}".format(*feature.source.valid)
     return f"{_some(feature.columns)}: {told}"
 
 

@@ -56,7 +56,7 @@ class Document:
         except RecursionError:
             raise InputError(f"{where} is nested too deeply.", reason=Reason.TOO_LARGE) from None
         except ValueError as error:
-            raise InputError(f"{where} is not valid JSON: {error}.", "Save it as UTF-8 JSON.") from None
+            raise InputError(f"{where} is not valid JSON: {error}.") from None
         if document._left.pop("format", None) != format_name:
             raise InputError(f'{where} lacks "format": "{format_name}".', "docs/models.md has the format.")
         if (found := document.take("version", int)) != version:
@@ -81,6 +81,8 @@ class Document:
 
     def take(self, key: str, kind: type[T], default: T = _REQUIRED) -> T:
         value = self.raw(key, default)
+        if kind is int and type(value) is float and value.is_integer():
+            value = int(value)
         if type(value) is not kind:
             raise self.error(key, f"must be {_TYPE_NAMES[kind]}")
         return value

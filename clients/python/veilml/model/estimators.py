@@ -185,10 +185,10 @@ def _predict(
 
     try:
         return answers(frame)
-    except ValueError:
+    except (ValueError, IndexError):
         complete, winners = frame.notna().all(axis=1).to_numpy(), np.full(len(batch), -1)
     try:
         winners[complete] = answers(frame[complete]) if complete.any() else []
-    except ValueError as error:
+    except (ValueError, IndexError) as error:
         raise InputError(f"The estimator refuses these rows: {str(error).splitlines()[0]}") from None
     return winners

@@ -5,7 +5,6 @@ NaN stands for a missing value and infinity for an undefined one, such as the lo
 """
 
 from collections.abc import Callable, Iterator
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -79,8 +78,8 @@ def apply(operator: str, *operands: Floats) -> Floats:
         return np.where(np.isfinite(condition), np.where(condition != 0, then, otherwise), condition)
     with np.errstate(all="ignore"):
         result = np.asarray(_OPERATORS[operator](*operands), dtype=np.float64)
-    undefined = reduce(np.logical_or, map(np.isinf, operands), ~np.isfinite(result))
-    missing = reduce(np.logical_or, map(np.isnan, operands), np.False_)
+    undefined = np.isinf(operands[0]) | np.isinf(operands[-1]) | ~np.isfinite(result)
+    missing = np.isnan(operands[0]) | np.isnan(operands[-1])
     return np.where(missing, np.nan, np.where(undefined, np.inf, result))
 
 

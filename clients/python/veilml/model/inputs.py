@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from veilml import tables
 from veilml.model import formula, grids
 from veilml.model.document import Document, Floats, Value, plain_values
-from veilml.tables.cells import listed
+from veilml.tables.batch import factorise
+from veilml.tables.cells import listed, plain
 from veilml_core.errors import InputError
 
 Entries = NDArray[np.intp]
@@ -27,6 +28,7 @@ class Source:
 
     formula: formula.Formula
     missing_values: tuple[Value, ...] = ()
+    valid: tuple[float, float] | None = None  # of the cells, where the training tool refuses others
 
     def __post_init__(self) -> None:
         formula.check(self.formula)
@@ -42,7 +44,11 @@ class Source:
         return isinstance(self.formula, str)
 
     def read(self, batch: "tables.Batch") -> Floats:
-        values = formula.evaluate(self.formula, lambda name: batch.numbers(name, self.missing_values))
+        cells = {name: batch.numbers(name, self.missing_values) for name in self.columns}
+        if self.valid:
+            for name, numbers in cells.items():
+                Source(name).check_range(batch, numbers, *self.valid)
+        values = formula.evaluate(self.formula, cells.__getitem__)
         if not self.is_column and np.isinf(values).any():
             problem = "leaves the model's derived field undefined"
             raise batch.error(int(np.isinf(values).argmax()), self.columns[0], problem)
@@ -57,12 +63,13 @@ class Source:
 
     def to_json(self) -> dict[str, Any]:
         markers = {"missing_values": list(self.missing_values)} if self.missing_values else {}
-        return {"column" if self.is_column else "formula": self.formula, **markers}
+        valid = {"valid": list(self.valid)} if self.valid else {}
+        return {"column" if self.is_column else "formula": self.formula, **markers, **valid}
 
     @classmethod
     def from_json(cls, document: Document) -> "Source":
         value = document.take("formula", list) if "formula" in document else document.take("column", str)
-        return cls(value, _markers(document))
+        return cls(value, _markers(document), document.span("valid") if "valid" in document else None)
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,7 @@ class Category:
         return self.entries - 1 if self.other else None
 
     def read(self, batch: "tables.Batch", unknown: str) -> Entries:
-        cells, codes = batch.distinct(self.column)
+        cells, codes = self._distinct(batch)
         found = [self._entry_in(batch, cell) for cell in cells]
         entries = np.array([-1 if entry is None else entry for entry in found], dtype=np.intp)[codes]
         if None in found and unknown == "error" and (entries < 0).any():
@@ -108,6 +115,17 @@ class Category:
             problem = f"is not one of the model's values ({listed(self.values)})"
             raise batch.error(int((entries < 0).argmax()), self.column, problem, hint)
         return np.maximum(entries, 0)
+
+    @cached_property
+    def _padded(self) -> frozenset[str]:
+        return frozenset(value for value in self.values if isinstance(value, str) and value != value.strip())
+
+    def _distinct(self, batch: "tables.Batch") -> tuple[list[Any], Entries]:
+        """Cells lose their padding, except where it spells one of the values."""
+        if not self._padded:
+            return batch.distinct(self.column)
+        cells = batch.column(self.column)
+        return factorise([c if isinstance(c, str) and c in self._padded else plain(c) for c in cells])
 
     def _entry_in(self, batch: "tables.Batch", cell: Any) -> int | None:
         """Like `entry`, but it also knows the file's decimal mark."""

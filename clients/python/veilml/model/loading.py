@@ -125,7 +125,9 @@ def _read(path: str | os.PathLike[str]) -> tuple[bytes, bool]:
                 raise InputError(f"{name} is larger than {limit >> 20} MiB.", reason=Reason.TOO_LARGE)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    if opening not in b"{[<":
+    if not data or data.isspace():
+        raise InputError(f"{name} is empty.")
+    if opening not in b"{[<" and not name.lower().endswith(".json"):
         raise InputError(
             f"{name} is neither JSON nor PMML.", "To make a model of a table, run `veilml train`."
         )

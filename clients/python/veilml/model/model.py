@@ -87,7 +87,7 @@ class Model:
             yield from table.batches(rows_per_batch(self.cells_per_row))
         finally:
             if table is not rows:
-                table.__exit__(None, None, None)
+                table.close()
 
     def classify(self, batch: "tables.Batch", unknown: str = "error") -> Entries:
         check_unknown(unknown)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from veilml import tables
 from veilml.model import disclosure, grids
 from veilml.model.document import Document, Floats, Value
-from veilml.model.inputs import Bins, Category, Choice, Window
+from veilml.model.inputs import Bins, Category, Choice, Source, Window
 from veilml.model.quantities import Block, Counts, Number, Text
 from veilml_core.errors import InputError
 from veilml_core.shape import Rows, Shape
@@ -182,7 +182,7 @@ class Schema:
         if self._blocks:
             return len(self.features) == len(self.columns) == 1 and isinstance(self.features[0], Text)
         return not any(isinstance(feature, Bins | Window) for feature in self.features) and all(
-            number.source.is_column and not number.source.missing_values for number in self._numbers.values()
+            number.source == Source(number.columns[0]) for number in self._numbers.values()
         )
 
     @cached_property

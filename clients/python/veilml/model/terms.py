@@ -17,7 +17,7 @@ from veilml.model.quantities import WORD_LIMIT, Counts, Number
 from veilml.model.schema import Input
 
 Integers = NDArray[np.object_]
-_to_int = np.frompyfunc(int, 1, 1)
+_to_int: Any = np.frompyfunc(int, 1, 1)
 _GUARD = 128  # fraction bits of a Gaussian's curvature
 _MEAN_GUARD = 40  # and of its mean
 _TYPICAL_WORDS = 64
@@ -128,7 +128,8 @@ class Polynomial(Term):
         self.typical = sum(4.0**bits for bits in precision.numbers) / 18
         if isinstance(feature, Gaussian) and not alike:
             tightest = float(self._curvature.max())
-            self.blur = tightest + (tightest + float(np.ptp(self._curvature)) * 2**precision.dropped / 4) ** 2
+            square_error = tightest + float(np.ptp(self._curvature)) * 2**precision.dropped / 4
+            self.blur = tightest + square_error * square_error
 
     def lines(self, scale: float, floor: int) -> tuple[Integers, Integers]:
         precision, shift = self._precision, _GUARD + 2 * _MEAN_GUARD

@@ -6,16 +6,22 @@ from xml.etree.ElementTree import Element
 
 from veilml.model.derived import Derived, Listed, Open, calculate, fill, unsupported
 from veilml.model.formula import Formula
+from veilml.model.grids import LARGEST, power_of_ten_above
 from veilml.model.inputs import Category
 from veilml.model.pmml import tree
 
 DATA_TYPES = ("string", *tree.NUMERIC_TYPES, "boolean")
 
 
+def _margin(interval: Element, attribute: str, endless: float) -> float:
+    is_endless = interval.get(attribute, "inf").lstrip("+-").lower() in ("inf", "infinity")
+    return endless if is_endless else tree.number(interval, attribute)
+
+
 def bounds(interval: Element) -> tuple[float, float]:
     """The least float in an interval, and the least one above it."""
     closure = tree.option(interval, "closure", "closedOpen", "closedClosed", "openOpen", "openClosed")
-    low, high = tree.number(interval, "leftMargin", -math.inf), tree.number(interval, "rightMargin", math.inf)
+    low, high = _margin(interval, "leftMargin", -math.inf), _margin(interval, "rightMargin", math.inf)
     if closure.startswith("open") and math.isfinite(low):
         low = math.nextafter(low, math.inf)
     return low, math.nextafter(high, math.inf) if closure.endswith("Closed") else high
@@ -26,6 +32,13 @@ def _unless_within(spans: list[tuple[float, float]], x: Formula, otherwise: Form
         below = ["<", x, high] if high < math.inf else 1
         otherwise = ["if", ["*", ["<=", low, x], below] if low > -math.inf else below, x, otherwise]
     return otherwise
+
+
+def _coarse(spans: list[tuple[float, float]]) -> tuple[float, float]:
+    """Intervals tend to end at the training minimum and maximum, which must not become public."""
+    low, high = min(span[0] for span in spans), math.nextafter(max(span[1] for span in spans), -math.inf)
+    below, above = (power_of_ten_above(min(end, LARGEST)) if end > 0 else 0.0 for end in (-low, high))
+    return 0.0 - below, above
 
 
 def column(field: Element, mining: Element) -> Derived:
@@ -58,8 +71,9 @@ def column(field: Element, mining: Element) -> Derived:
         value = Open(name, markers, known=valid, takes_any=treatment == "asIs")
         if data_type == "float" and mining.get("optype", field.get("optype")) == "continuous":
             value = replace(value, formula=["float32", name])
-        # With returnInvalid an interval changes no label, and it tends to hold the training extremes.
-        if spans and treatment in ("asMissing", "asValue"):
+        if spans and treatment == "returnInvalid":
+            value = replace(value, valid=_coarse(spans))
+        elif spans and treatment != "asIs":
             value = calculate(lambda x, otherwise: _unless_within(spans, x, otherwise), value, if_invalid)
     outliers = tree.option(mining, "outliers", "asIs", "asMissingValues", "asExtremeValues")
     low, high = tree.number(mining, "lowValue", -math.inf), tree.number(mining, "highValue", math.inf)

@@ -74,7 +74,7 @@ def is_missing(value: Derived, missing: bool) -> Derived:
     if not isinstance(value, Open):
         return transform(lambda outcome: (outcome is None) == missing, value)
     present = ["+", ["*", value.formula, 0], int(not missing)]
-    return Open(present, value.missing_values, float((value.if_missing is None) == missing))
+    return Open(present, value.missing_values, float((value.if_missing is None) == missing), value.valid)
 
 
 def _if(condition: Derived, then: Derived, otherwise: Derived = None) -> Derived:

@@ -113,10 +113,15 @@ class ByValue(Generic[T]):
 
     def __init__(self, pairs: Iterable[tuple[Any, T]]) -> None:
         self._items: dict[Any, T] = {}
+        self._typed: set[Any] = set()
         for key, item in pairs:
+            if not isinstance(key, str):
+                self._typed.add(key)
             self._items.setdefault(key, item)
             self._items.setdefault(_float(key), item)
         self._items.pop(None, None)
 
     def get(self, value: Any, default: Any = None) -> Any:
+        if isinstance(value, str) and value not in self._items and _float(value) in self._typed:
+            value = _float(value)
         return self._items.get(value, default)
