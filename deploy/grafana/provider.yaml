@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: veilml
+    type: file
+    options: {path: /etc/grafana/veilml}

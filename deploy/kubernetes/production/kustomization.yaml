@@ -1,0 +1,19 @@
+# An example to copy: your registry, your PostgreSQL and Redis, and clients outside the cluster.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: veilml
+resources: [../base]
+components: [../components/load-balancers]
+images:
+  - {name: veilml, newName: images.example.org/veilml}
+configMapGenerator:
+  - name: model-store
+    behavior: merge
+    literals:
+      - VEILML_RUNNER_ADDRESS=runner.example.org:7443
+      - VEILML_DATABASE_URL=postgresql://veilml@postgres.example.org:5432/veilml?sslmode=verify-full&sslrootcert=/secrets/database-ca.crt
+  - name: protocol-runner
+    behavior: merge
+    literals:
+      - VEILML_REDIS_URL=rediss+sentinel://redis-1.example.org,redis-2.example.org,redis-3.example.org/veilml
+      - VEILML_REDIS_CA_FILE=/secrets/redis-ca.crt
