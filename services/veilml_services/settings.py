@@ -85,4 +85,5 @@ class RunnerSettings(ServiceSettings):
     redis_ca_file: Path | None = None
     redis_timeout_seconds: PositiveFloat = 2
     session_seconds: PositiveInt = 900
+    max_streams: PositiveInt = 8
     session_memory_bytes: PositiveInt = 128 << 20

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
+from urllib.parse import quote
 
 from veilml.processes import HOST, Group, Process, as_variables, wait_until_ready
 from veilml_core.errors import InputError, Reason, VeilError
@@ -147,7 +148,7 @@ class LocalStack:
         self.ca_file = self.tls_dir / "ca.crt"
         self.database_file = self.state_dir / "store.db"
         self.key_file = self.state_dir / "keys.json"
-        lock = os.open(self.state_dir, os.O_RDONLY)
+        lock = os.open(self.state_dir / "stack.json", os.O_CREAT | os.O_WRONLY, 0o600)
         self._cleanup.callback(os.close, lock)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -185,7 +186,7 @@ class LocalStack:
         store = {
             "internal_listen": self.internal_address,
             "runner_address": ",".join(self.runner_addresses),
-            "database_url": f"sqlite:///{self.database_file}",
+            "database_url": f"sqlite:///{quote(str(self.database_file))}",
             "deployment_name": "local",
         }
         self._add("model-store", "model-store", self.address, store)

@@ -5,6 +5,7 @@ unary call's message has a deadline too, and a message that does not parse gets 
 """
 
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -63,16 +64,20 @@ class Method:
         self._succeeded = metrics.CALLS.labels(self._name, "OK")
         self._seconds = metrics.CALL_SECONDS.labels(self._name)
         serialize = message_factory.GetMessageClass(descriptor.output_type).SerializeToString
+        answer_stream: Any = self._answer_stream
+        if getattr(behaviour, "experimental_non_blocking", False):  # health's Watch sends through a callback
+            answer_stream = partial(self._answer)
+            answer_stream.experimental_non_blocking = True
         self.handler: grpc.RpcMethodHandler[Any, Any] = (
-            grpc.stream_stream_rpc_method_handler(self._answer_stream, None, serialize)
+            grpc.stream_stream_rpc_method_handler(answer_stream, None, serialize)
             if descriptor.server_streaming
             else grpc.stream_unary_rpc_method_handler(self._answer, None, serialize)
         )
 
-    def _answer(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+    def _answer(self, messages: Iterator[bytes], context: grpc.ServicerContext, *send: Any) -> Any:
         times = self._active[context] = [monotonic()] * 2
         try:
-            response = self._call(messages, context, times)
+            response = self._call(messages, context, times, *send)
         except Exception as error:
             self._fail(context, error)
         finally:
@@ -95,14 +100,16 @@ class Method:
             self._end(context)
         self._succeeded.inc()
 
-    def _call(self, messages: Iterator[bytes], context: grpc.ServicerContext, times: list[float]) -> Any:
+    def _call(
+        self, messages: Iterator[bytes], context: grpc.ServicerContext, times: list[float], *send: Any
+    ) -> Any:
         if self._roles and self._roles.isdisjoint(context.auth_context().get("x509_common_name", ())):
             raise VeilError(Reason.FORBIDDEN, "This certificate's role may not make this call.")
         if self._takes_stream:
             return self._behaviour((self._read(message, times) for message in messages), context)
         if (message := next(messages, None)) is None:
             raise malformed("The call has no request.")
-        return self._behaviour(self._read(message, times), context)
+        return self._behaviour(self._read(message, times), context, *send)
 
     def _read(self, message: bytes, times: list[float]) -> Any:
         times[1] = monotonic()

@@ -14,5 +14,5 @@ DEPENDENCY_UP = Gauge("veilml_dependency_up", "Whether the last check passed.", 
 CERTIFICATE_EXPIRY = Gauge("veilml_certificate_expiry_timestamp_seconds", "When the certificate ends.")
 ROWS = Counter("veilml_rows_total", "Rows that a runner has charged for.")
 SESSIONS = Counter("veilml_sessions_total", "Sessions that a runner has opened.")
-LEASES = Gauge("veilml_leases", "Pairs of a login and a model that a runner has served in the last seconds.")
+LEASES = Gauge("veilml_leases", "Logins, and pairs of a login and a model, that a runner served just now.")
 MISSING_KEYS = Gauge("veilml_missing_keys", "Keys that the model-store knows and the key-holder lacks.")

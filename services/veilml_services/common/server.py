@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from veilml_core.errors import Reason, VeilError
@@ -25,6 +25,13 @@ CHECK_SECONDS = 2.0
 _RECHECK_SECONDS = 0.05
 _NO_ANSWER = (Reason.UNREACHABLE, Reason.TIMED_OUT)
 _SERVING, _NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
+
+
+class _Health(health.HealthServicer):  # type: ignore[misc]
+    def List(self, _request: object, context: grpc.ServicerContext) -> Any:
+        names = list(self._server_status)
+        statuses = {name: self.Check(health_pb2.HealthCheckRequest(service=name), context) for name in names}
+        return health_pb2.HealthListResponse(statuses=statuses)
 
 
 class Listener:
@@ -52,7 +59,7 @@ class Listener:
         self.server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(service.full_name, handlers)]
         )
-        self.server.add_registered_method_handlers(service.full_name, handlers)  # type: ignore[attr-defined]
+        self.server.add_registered_method_handlers(service.full_name, handlers)
         if service.full_name not in self.service_names:
             self.service_names.append(service.full_name)
 
@@ -63,7 +70,7 @@ class Service:
         self.identity = Identity.load(settings.tls_dir, role)
         self._settings = settings
         self._deadlines = Deadlines(settings.stall_seconds, settings.max_call_seconds)
-        self._health = health.HealthServicer()
+        self._health = _Health()
         self._health.set("", _NOT_SERVING)
         self._listeners: list[Listener] = []
         self._loops: list[Callable[[], None]] = []
@@ -155,7 +162,7 @@ class Service:
     def _start(self) -> None:
         serve_monitor(self._settings.metrics_listen, self._readiness)
         for listener in self._listeners:
-            health_pb2_grpc.add_HealthServicer_to_server(self._health, listener.server)
+            listener.add(self._health, health_pb2.DESCRIPTOR)
             listener.add(reflection.ReflectionServicer(listener.service_names), reflection_pb2.DESCRIPTOR)
             listener.server.start()
         gc.freeze()  # what start-up made lives for ever, and need not be searched again

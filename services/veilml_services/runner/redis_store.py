@@ -29,19 +29,19 @@ class RedisSessionStore:
         self._client: Any = None  # a Cluster's client connects when it is made, which may have to wait
 
     def put(self, session_id: bytes, value: bytes, seconds: int) -> None:
-        self._run(b"SET", _key(session_id), value, b"EX", seconds)
+        self._run("SET", _key(session_id), value, b"EX", seconds)
 
     def take(self, session_id: bytes) -> bytes | None:
-        return self._run(b"GETDEL", _key(session_id))
+        return self._run("GETDEL", _key(session_id))
 
     def check(self) -> None:
         self.take(b"")
 
-    def _run(self, command: bytes, *arguments: bytes | int) -> Any:
+    def _run(self, command: str, *arguments: bytes | int) -> Any:
         try:
             if self._client is None:
                 self._client = self._connect()
-            return self._client.execute_command(command.decode(), *arguments, get=True)
+            return self._client.execute_command(command, *arguments)
         except OutOfMemoryError:
             raise VeilError(Reason.BUSY, "Redis has no room for more sessions.") from None
         except AuthenticationError:
@@ -81,7 +81,7 @@ def _connector(settings: RunnerSettings) -> Callable[[], Any]:
     nodes = [(host.hostname or "", host.port or (26379 if mode == "sentinel" else 6379)) for host in hosts]
     if mode == "cluster":
         return lambda: redis.RedisCluster(
-            startup_nodes=[ClusterNode(*node) for node in nodes],  # type: ignore[no-untyped-call]
+            startup_nodes=[ClusterNode(*node) for node in nodes],
             require_full_coverage=False,
             dynamic_startup_nodes=False,
             **options,

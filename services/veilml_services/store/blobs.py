@@ -16,7 +16,7 @@ from veilml_services.store.database import Database
 from veilml_services.store.tables import blobs, chunks
 
 UNFINISHED_SECONDS = 600
-_DELETED_AT_ONCE = 32
+_DELETED_AT_ONCE = 8
 
 
 def stored_bytes(connection: Connection, account: str) -> int:
@@ -40,6 +40,7 @@ def append(database: Database, blob_id: str, position: int, data: bytes) -> None
     with database.write() as connection:
         keep(connection, blob_id, until=time.time() + UNFINISHED_SECONDS)
         connection.execute(chunks.insert(), {"blob_id": blob_id, "position": position, "data": data})
+    database.make_room(len(data))
 
 
 def keep(connection: Connection, blob_id: str, until: float | None = None) -> None:
@@ -75,7 +76,7 @@ def sweep(database: Database) -> None:
         expired = connection.scalars(select(blobs.c.id).where(blobs.c.expires_at <= time.time())).all()
     for blob_id in expired:
         own = chunks.c.blob_id == blob_id
-        some = select(chunks.c.position).where(own).limit(_DELETED_AT_ONCE)
+        some = select(chunks.c.position).where(own).order_by(chunks.c.position.desc()).limit(_DELETED_AT_ONCE)
         while True:
             with database.write() as connection:
                 blob = select(blobs.c.id).where(blobs.c.id == blob_id, blobs.c.expires_at <= time.time())

@@ -155,4 +155,5 @@ def _stored_model(connection: Connection, version_id: str) -> StoredModel:
     query = select(models.c.owner, models.c.name, *columns).join(versions).where(versions.c.id == version_id)
     if (row := connection.execute(query).first()) is None:
         raise deleted()
-    return StoredModel(**row._asdict() | {"shape": Shape.FromString(row.shape)})
+    fields: dict[str, Any] = row._asdict() | {"shape": Shape.FromString(row.shape)}
+    return StoredModel(**fields)

@@ -1,6 +1,7 @@
 """Transactions on SQLite or PostgreSQL, whose failures come out as VeilErrors."""
 
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -14,6 +15,7 @@ from veilml_core.errors import InputError, Reason, VeilError
 from veilml_services.common.logs import log
 
 WAIT_SECONDS = 15
+RESERVED_BYTES = 32 << 20
 # A full disk, and a quota or a limit on file size, which SQLite reports as a failed write.
 _FULL = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100"}
 _CONTENDED = {"SQLITE_BUSY", "40001", "40P01", "55P03", "57014"}
@@ -21,7 +23,8 @@ _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "foreign_keys = ON",
-    "secure_delete = ON",
+    "secure_delete = FAST",
+    "wal_autocheckpoint = 250",
     "journal_size_limit = 16777216",
 )
 _POSTGRESQL_OPTIONS = {
@@ -39,6 +42,7 @@ class Database:
         options: dict[str, Any] = {"pool_size": connections, "max_overflow": 0, "pool_timeout": WAIT_SECONDS}
         if self.is_sqlite:
             path = Path(parsed.database or "")
+            self._folder = path.parent
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():  # SQLite gives its journal the same mode
                 os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
@@ -71,6 +75,19 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def make_room(self, size: int = 0) -> None:
+        """Refuse to store so many bytes if budgets, which need writes too, would be left without space.
+
+        SQLite commits into its log and finds the disk full only when it empties the log, so that comes
+        first. PostgreSQL's disk cannot be seen from here.
+        """
+        if self.is_sqlite:
+            with self._writer, self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+            disk = shutil.disk_usage(self._folder)
+            if size and disk.free - size < min(RESERVED_BYTES, disk.total // 8):
+                raise _disk_full()
+
     def check(self) -> None:
         with self.read() as connection:
             connection.exec_driver_sql("SELECT 1")
@@ -98,8 +115,14 @@ def parse_url(text: str) -> URL:
 
 
 def _prepare_sqlite(connection: Any, _record: Any) -> None:
+    if not connection.execute("PRAGMA page_count").fetchone()[0]:
+        connection.execute("PRAGMA auto_vacuum = FULL")  # deleting then shrinks the file
     for pragma in _SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _disk_full() -> VeilError:
+    return VeilError(Reason.STORAGE_FULL, "The model-store's disk is full.")
 
 
 @contextmanager
@@ -112,7 +135,7 @@ def _translated() -> Iterator[None]:
         code = getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None)
         log.debug("database error", code=code, exception=type(error.orig).__name__)
         if code in _FULL:
-            raise VeilError(Reason.STORAGE_FULL, "The model-store's disk is full.") from None
+            raise _disk_full() from None
         if code in _CONTENDED:
             raise VeilError(Reason.BUSY, "The database is busy.") from None
         if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import version
 
@@ -10,6 +11,7 @@ from grpc import ServicerContext as Call
 from veilml_protos import model_store_pb2 as pb
 from veilml_services.common.calls import address_of, credential_of
 from veilml_services.common.logs import log
+from veilml_services.runner.fairness import Places
 from veilml_services.settings import StoreSettings
 from veilml_services.store import audit, blobs, catalogue, grants, keys
 from veilml_services.store.accounts import Accounts, authenticate
@@ -30,6 +32,7 @@ class ModelStore:
         self._database, self._settings = database, settings
         self._accounts = Accounts(database, settings)
         self._publisher = Publisher(database, settings)
+        self._slow_calls = Places(max(2, settings.threads // 2), "Too many changes are under way.")
 
     @cached_property
     def _release(self) -> str:
@@ -88,18 +91,20 @@ class ModelStore:
         return self._publisher.prepare(caller_of(self._database, call), request.name)
 
     def Publish(self, requests: Iterator[pb.PublishRequest], call: Call) -> pb.PublishResponse:
-        return pb.PublishResponse(model=self._publisher.publish(caller_of(self._database, call), requests))
+        with self._slow_call(call) as owner:
+            return pb.PublishResponse(model=self._publisher.publish(owner, requests))
 
     def DeleteModel(self, request: pb.DeleteModelRequest, call: Call) -> pb.DeleteModelResponse:
-        return catalogue.delete_model(self._database, caller_of(self._database, call), request)
+        with self._slow_call(call) as owner:
+            return catalogue.delete_model(self._database, owner, request)
 
     def GrantAccess(self, request: pb.GrantAccessRequest, call: Call) -> pb.GrantAccessResponse:
-        owner = caller_of(self._database, call)
-        return pb.GrantAccessResponse(grant=grants.grant(self._database, owner, request))
+        with self._slow_call(call) as owner:
+            return pb.GrantAccessResponse(grant=grants.grant(self._database, owner, request))
 
     def RevokeAccess(self, request: pb.RevokeAccessRequest, call: Call) -> pb.RevokeAccessResponse:
-        owner = caller_of(self._database, call)
-        return pb.RevokeAccessResponse(grant=grants.revoke(self._database, owner, request))
+        with self._slow_call(call) as owner:
+            return pb.RevokeAccessResponse(grant=grants.revoke(self._database, owner, request))
 
     def ListGrants(self, request: pb.ListGrantsRequest, call: Call) -> pb.ListGrantsResponse:
         owner = caller_of(self._database, call)
@@ -110,3 +115,9 @@ class ModelStore:
         owner = caller_of(self._database, call)
         with self._database.read() as connection:
             return audit.list_events(connection, owner, request)
+
+    @contextmanager
+    def _slow_call(self, call: Call) -> Iterator[str]:
+        """For calls that hold their thread while they wait, of which one account must not have all."""
+        with self._slow_calls.hold(owner := caller_of(self._database, call)):
+            yield owner

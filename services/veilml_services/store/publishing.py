@@ -45,6 +45,7 @@ class Publisher:
         shape, key = _check_header(header)
         length = ciphertext_count(shape, key) * key.ciphertext_size
         size = length + len(header.schema) + header.shape.ByteSize()
+        self._database.make_room(size)
         with self._database.write() as connection:
             if stored := self._admit(connection, owner, header):
                 return stored
@@ -93,6 +94,7 @@ class Publisher:
                 if not connection.scalar(select(versions.c.id).where(versions.c.id == blob_id)):
                     blobs.discard(connection, [blob_id])
             blobs.sweep(self._database)
+            self._database.make_room()
 
 
 def _check_header(header: pb.PublishHeader) -> tuple[Shape, PublicKey]:
