@@ -18,6 +18,7 @@ SECTIONS = {
     "Get started": {
         "demo": ("demo", "Publish a model and classify with it, on a temporary stack."),
         "up": ("up", "Run the services on this machine."),
+        "console": ("console", "Do it all in a browser, from this machine."),
         "doctor": ("doctor", "Find what is unreachable or misconfigured."),
     },
     "Accounts": {

@@ -1,6 +1,7 @@
 """publish."""
 
 import os
+import re
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -66,7 +67,7 @@ def publish(
     """
     if not check and (predictions or reading):
         raise click.UsageError("--predictions and the options for tables describe the file given to --check.")
-    name = name or "-".join(Path(path).stem.split())
+    name = name or "-".join(re.findall(r"[a-zA-Z0-9][\w.-]*", Path(path).stem, re.ASCII)) or "model"
     token = token or f"{name.rpartition('/')[2].lower()}.token"
     with ExitStack() as held:
         client = None if dry_run else held.enter_context(options.logged_in())
