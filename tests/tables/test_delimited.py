@@ -179,3 +179,10 @@ def test_a_path_that_cannot_be_read(tmp_path):
     for path in tmp_path / "absent.csv", tmp_path:
         with pytest.raises(InputError, match="Cannot read"):
             open_table(path)
+
+
+def test_large_batches_give_every_cell_back():
+    cells = [f"n\0{row}" if row == 20_000 else f"{row:06}" for row in range(40_000)]
+    table = table_of("id,empty\n" + ",\n".join(cells) + ",\n")
+    assert texts(table, "id", 30_000) == cells
+    assert texts(table, "empty", 30_000) == [""] * len(cells)

@@ -111,7 +111,7 @@ def test_a_workbook_gives_the_sheet_with_the_columns():
     table = table_of(saved(book), columns=["p", "q"])
     assert numbers(table, "p", "q") == ROWS
     assert texts(table, "id") == ["0007", "12"]
-    assert next(table.batches()).lines == [4, 6]
+    assert next(table.batches()).lines.tolist() == [4, 6]
 
 
 def test_a_long_sheet_is_read_to_its_end():

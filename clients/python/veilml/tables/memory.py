@@ -78,6 +78,8 @@ def _frame_table(frame: Any, options: Options) -> Table:
     unnamed = names == list(range(len(names))) and not set(options.landmarks) <= set(map(str, names))
     if unnamed or options.names:
         names = _by_position(len(names), options)
+    if len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O":  # so no number changed its type
+        return _from_rows([row.tolist()], names, options)
     if len(frame) <= SMALL_FRAME_ROWS:  # one call to pandas costs more than all these cells
         return _from_array(frame.to_numpy(dtype=object), names, options)
     kind, *others = set(frame.dtypes) or [None]

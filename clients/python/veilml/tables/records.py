@@ -1,10 +1,11 @@
 """What text files and sheets share: titles above the header, empty rows, and rows of uneven length."""
 
 from abc import abstractmethod
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from veilml.tables.batch import Batch, flat_batch
+from veilml.tables.batch import Batch
 from veilml.tables.cells import shown
 from veilml.tables.header import Header, check_is_header, extent, find_header, positional_names, usual
 from veilml.tables.notation import Notation
@@ -13,6 +14,41 @@ from veilml_core.errors import InputError
 
 Record = tuple[int, list[Any]]  # the line on which a row starts, and its cells
 Chunk = tuple[Sequence[int], list[Any]]  # the lines of some rows, and all their cells in one list
+
+LOOSE_CELLS = 1 << 14
+_JOINT = "\0"
+
+
+class _HeldRows:
+    """A batch's cells. Runs of them are joined into one string, which takes a tenth of the memory."""
+
+    def __init__(self, width: int) -> None:
+        self.lines = array("q")
+        self._runs: list[list[str | list[Any]]] = [[] for _ in range(width)]
+        self._loose: list[Any] = []  # row after row
+
+    def add(self, lines: Sequence[int], cells: list[Any]) -> None:
+        self.lines.extend(lines)
+        self._loose += cells
+        if len(self._loose) > max(LOOSE_CELLS, 32 * len(self._runs)):
+            for position, runs in enumerate(self._runs):
+                runs.append(self._joined(self._loose[position :: len(self._runs)]))
+            self._loose = []
+
+    @staticmethod
+    def _joined(cells: list[Any]) -> str | list[Any]:
+        try:
+            run = _JOINT.join(cells)
+        except TypeError:  # a sheet's cells are not all text
+            return cells
+        return run if run.count(_JOINT) == len(cells) - 1 else cells
+
+    def column(self, position: int) -> list[Any]:
+        cells: list[Any] = []
+        for run in self._runs[position]:
+            cells += run.split(_JOINT) if isinstance(run, str) else run
+        cells += self._loose[position :: len(self._runs)]
+        return cells
 
 
 def _title_rows(sample: list[Record]) -> int:
@@ -95,15 +131,15 @@ class RecordTable(Table):
 
     def _batches(self, size: int) -> Iterator[Batch]:
         width = len(self.names)
-        lines: list[int] = []
-        cells: list[Any] = []
-        for more_lines, more_cells in self._chunks():
-            lines += more_lines
-            cells += more_cells
-            full = len(lines) - len(lines) % size
-            for start in range(0, full, size):
-                end = start + size
-                yield flat_batch(self, lines[start:end], cells[start * width : end * width])
-            del lines[:full], cells[: full * width]
-        if lines:
-            yield flat_batch(self, lines, cells)
+        held = _HeldRows(width)
+        for lines, cells in self._chunks():
+            start = 0
+            while start < len(lines):
+                end = start + size - len(held.lines)
+                held.add(lines[start:end], cells[start * width : end * width])
+                start = end
+                if len(held.lines) == size:
+                    yield Batch(self, held.lines, held.column)
+                    held = _HeldRows(width)
+        if held.lines:
+            yield Batch(self, held.lines, held.column)
