@@ -1,8 +1,9 @@
 """A user's handle on a published model: rows in, labels out."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,11 @@ class Classifier:
         self.token, self.traffic = token, Traffic()
         self._connection, self._route = connection, route and Route(route)
         self._idle: deque[Session] = deque()
+        # Not cached_property: before Python 3.12 all instances would share its lock, and wait for each other.
+        self._opening = threading.Lock()
+        self._first: Session | None = None
+        self._schema: Schema | None = None
+        self._network: Network | None = None
 
     def __repr__(self) -> str:
         return f"Classifier({self.token.owner}/{self.token.name})"
@@ -48,18 +54,23 @@ class Classifier:
         while self._idle:
             self._idle.pop().close()
 
-    @cached_property
+    @property
     def _first_session(self) -> Session:
-        session = self._connection.retrying(partial(Session, self._connection, self.token, 0, self.traffic))
-        self._idle.append(session)
-        return session
+        with self._opening:
+            if self._first is None:
+                opened = partial(Session, self._connection, self.token, 0, self.traffic)
+                self._first = self._connection.retrying(opened)
+                self._idle.append(self._first)
+            return self._first
 
-    @cached_property
+    @property
     def schema(self) -> Schema:
-        schema = Schema.from_json(self._first_session.schema_json)
-        if schema.shape != self._first_session.plan.shape:
-            raise malformed("The model's schema and its shape disagree.")
-        return schema
+        if self._schema is None:
+            schema = Schema.from_json(self._first_session.schema_json)
+            if schema.shape != self._first_session.plan.shape:
+                raise malformed("The model's schema and its shape disagree.")
+            self._schema = schema
+        return self._schema
 
     @property
     def version(self) -> int:
@@ -146,13 +157,12 @@ class Classifier:
             return self._route
         choose = partial(choose_route, plan.shape.classes, plan.shape.width, rows)
         # Distance only ever favours the garbled route, so a few rows need no measurement.
-        return Route.GARBLED if rows == 1 or choose(Network()) is Route.GARBLED else choose(self._network)
-
-    @cached_property
-    def _network(self) -> Network:
-        return Network(
-            self._connection.retrying(partial(round_trip_seconds, self._connection.runner_channel))
-        )
+        if rows == 1 or choose(Network()) is Route.GARBLED:
+            return Route.GARBLED
+        if self._network is None:
+            measure = partial(round_trip_seconds, self._connection.runner_channel)
+            self._network = Network(self._connection.retrying(measure))
+        return choose(self._network)
 
 
 Encoded = tuple["tables.Batch", Rows]

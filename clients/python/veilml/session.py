@@ -21,12 +21,11 @@ from veilml_core.sealed_model import open_table
 from veilml_core.shape import Rows
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.classification_pb2_grpc import ClassificationServiceStub
-from veilml_protos.links import LinkStream
+from veilml_protos.links import SAMPLE_BYTES, LinkStream
 from veilml_protos.shapes import shape_from_message
 
 STREAM_SECONDS = 900.0
 CLOSE_SECONDS = 1.0
-_SAMPLE_BYTES = 48
 
 keep_large_blocks()
 
@@ -41,7 +40,7 @@ class Traffic:
     messages: int = 0
     bytes_sent: int = 0
     bytes_received: int = 0
-    sample: bytes = b""  # the start of what the latest unary call sent in place of its rows
+    sample: bytes = b""  # the start of what the latest call sent in place of its rows
 
     def count_call(self, sent: int, received: int, messages: int = 2) -> None:
         self.calls += 1
@@ -99,7 +98,7 @@ class Session:
             len(batch.trees) + len(call.extension) + len(call.flips), len(tables) + len(ticket)
         )
         self._traffic.count_call(len(ticket) + len(flips), len(gates) + len(decided.decoding))
-        self._traffic.sample = call.extension[:_SAMPLE_BYTES]
+        self._traffic.sample = call.extension[:SAMPLE_BYTES]
         return call.decided(decided.hash_key, gates, decided.decoding)
 
     def by_stream(self, rows: Rows, rows_ahead: int) -> Iterator[NDArray[np.intp]]:
@@ -109,7 +108,7 @@ class Session:
             self._stub.Classify, opening, metadata=self._connection.metadata, timeout=STREAM_SECONDS
         ) as link:
             yield from self._user.stream(link, rows)
-        self._trees = b""
+        self._trees, self._traffic.sample = b"", stream.sample
         self._traffic.count_call(
             stream.bytes_sent, stream.bytes_received, stream.frames_sent + stream.frames_received
         )

@@ -14,6 +14,7 @@ from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.link import PATIENCE, Link
 from veilml_protos.status import from_rpc_error
 
+SAMPLE_BYTES = 96
 _UNSENT_FRAMES = 16
 
 
@@ -23,6 +24,7 @@ class LinkStream:
     def __init__(self, message_type: Callable[..., Any], peer: str, **options: Any) -> None:
         self.link = Link(self._transmit, **options)
         self.bytes_sent = self.bytes_received = self.frames_sent = self.frames_received = 0
+        self.sample, self._last_lane = b"", -1  # how the latest lane began
         self._message_type, self._peer = message_type, peer
         self._unsent: SimpleQueue[Any] = SimpleQueue()
         self._room = threading.Semaphore(_UNSENT_FRAMES)
@@ -71,6 +73,8 @@ class LinkStream:
     def _transmit(self, lane: int, data: bytes) -> None:
         if not self._room.acquire(timeout=PATIENCE):
             raise VeilError(Reason.TIMED_OUT, f"Nothing is being read by {self._peer}.")
+        if lane > self._last_lane:
+            self.sample, self._last_lane = data[:SAMPLE_BYTES], lane
         message = self._message_type()
         message.frame.lane, message.frame.data = lane, data
         self._unsent.put(message)

@@ -3,8 +3,9 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from typing import TypeVar
 
 import grpc
 
@@ -20,11 +21,14 @@ from veilml_protos.key_holder_pb2 import ReblindRequest
 from veilml_protos.links import LinkStream
 from veilml_services.common.calls import credential_of
 from veilml_services.runner.access import Access
-from veilml_services.runner.fairness import Allowance, Places
+from veilml_services.runner.fairness import Allowance, Places, Turns
 from veilml_services.runner.key_holder_client import KeyHolderClient
 from veilml_services.runner.sessions import Claim, Session, Sessions, pack_shape
 
 SESSION_ID_SIZE = 16
+CALLS_PER_ACCOUNT = 16
+
+Entered = TypeVar("Entered")
 
 
 class Classification:
@@ -36,6 +40,7 @@ class Classification:
         # Score costs no budget, so its processor time is rationed instead.
         self._scoring = Allowance(WORKERS / 2, 10, "This account is taking too much of the runner's time.")
         self._streams = Places(max_streams, "The runner is serving as many streams as it may.")
+        self._turns = Turns(CALLS_PER_ACCOUNT)
 
     def OpenSession(
         self, request: pb.OpenSessionRequest, context: grpc.ServicerContext
@@ -43,7 +48,13 @@ class Classification:
         credential = credential_of(context)
         account = self._access.account(credential)
         self._opens.check(account)
-        self._opens.spend(account, 1)
+        with self._turns.join(account) as turn:
+            self._opens.spend(account, 1)
+            yield from self._open(request, credential, turn)
+
+    def _open(
+        self, request: pb.OpenSessionRequest, credential: str, turn: Gate
+    ) -> Iterator[pb.OpenSessionResponse]:
         if sizes.PROTOCOL_VERSION not in request.protocol_versions:
             message = f"The runner speaks protocol version {sizes.PROTOCOL_VERSION} only."
             raise VeilError(Reason.UNSUPPORTED_VERSION, message)
@@ -58,7 +69,7 @@ class Classification:
             )
         )
         session_id, delta = os.urandom(SESSION_ID_SIZE), Delta()
-        with self._gate:
+        with turn, self._gate:
             points, keys = base.receive(session_id, request.point, delta.columns())
         secrets = model.seed, delta.export_secret(), keys.tobytes()
         self._sessions.add(
@@ -81,10 +92,11 @@ class Classification:
 
     def Score(self, request: pb.ScoreRequest, context: grpc.ServicerContext) -> pb.ScoreResponse:
         credential, batch = credential_of(context), request.batch
-        with self._claim(credential, batch, sizes.unary_rows) as claim, self._gate:
+        admitted = self._claim(credential, batch, sizes.unary_rows, self._turns.join)
+        with admitted as (claim, account, turn), turn, self._gate:
             start = time.thread_time()
             hash_key, tables, pending = claim.runner.score(batch.rows, request.extension, request.flips)
-            self._scoring.spend(claim.account, time.thread_time() - start)
+            self._scoring.spend(account, time.thread_time() - start)
         ticket = self._sessions.ticket(batch.session_id, credential, claim.model_id, pending)
         return pb.ScoreResponse(hash_key=hash_key, tables=tables, ticket=ticket)
 
@@ -93,20 +105,21 @@ class Classification:
         model_id, pending = self._sessions.redeem(request.session_id, credential, request.ticket)
         if len(request.flips) != len(pending.inputs):
             raise malformed("The flips have the wrong length.")
-        self._access.charge(credential, model_id, pending.rows)
-        with self._gate:
-            hash_key, gates, decoding = decide(pending, request.flips)
+        with self._turns.join(self._access.ensure(credential, model_id, 0)) as turn:
+            self._access.charge(credential, model_id, pending.rows)
+            with turn, self._gate:
+                hash_key, gates, decoding = decide(pending, request.flips)
         return pb.DecideResponse(hash_key=hash_key, gates=gates, decoding=decoding)
 
     def Classify(
         self, requests: Iterator[pb.ClassifyRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.ClassifyResponse]:
         credential = credential_of(context)
-        with self._streams.hold(self._access.account(credential)):
+        with self._turns.join(self._access.account(credential)):
             opening = next(requests, None)
             if opening is None or not opening.HasField("batch"):
                 raise malformed("The stream must begin with its batch.")
-            with self._claim(credential, opening.batch, sizes.stream_rows) as claim:
+            with self._claim(credential, opening.batch, sizes.stream_rows, self._streams.hold) as (claim, *_):
                 backlog = sizes.backlog(claim.runner.plan)
                 stream = LinkStream(pb.ClassifyResponse, "the user", gate=self._gate, backlog=backlog)
                 charge = partial(self._access.charge, credential, claim.model_id)
@@ -120,10 +133,18 @@ class Classification:
         self._sessions.remove(request.session_id, credential_of(context))
         return pb.CloseSessionResponse()
 
+    @contextmanager
     def _claim(
-        self, credential: str, batch: pb.Batch, most_rows: Callable[[Plan], int]
-    ) -> AbstractContextManager[Claim]:
-        def admit(model_id: str, plan: Plan) -> str:
+        self,
+        credential: str,
+        batch: pb.Batch,
+        most_rows: Callable[[Plan], int],
+        place: Callable[[str], AbstractContextManager[Entered]],
+    ) -> Iterator[tuple[Claim, str, Entered]]:
+        """The session, its account, and the account's `place`, which only a call with a session takes."""
+        admitted: list[tuple[str, Entered]] = []
+
+        def admit(model_id: str, plan: Plan) -> None:
             if not batch.rows:
                 raise malformed("A batch needs a row.")
             if batch.rows > most_rows(plan):
@@ -132,6 +153,10 @@ class Classification:
                 )
             account = self._access.ensure(credential, model_id, max(batch.rows, batch.rows_ahead))
             self._scoring.check(account)
-            return account
+            admitted.append((account, held.enter_context(place(account))))
 
-        return self._sessions.claim(batch.session_id, credential, batch.trees, admit)
+        with (
+            ExitStack() as held,
+            self._sessions.claim(batch.session_id, credential, batch.trees, admit) as claim,
+        ):
+            yield claim, *admitted[0]

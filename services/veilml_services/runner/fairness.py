@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from veilml_core.errors import Reason, VeilError
+from veilml_core.parallel import WORKERS, Gate
 
 _MOST_ACCOUNTS = 50_000
 
@@ -50,3 +51,29 @@ class Places:
         finally:
             with self._lock:
                 self._held -= Counter([account])
+
+
+class Turns:
+    """Bounds each account's calls under way, and gives it a gate to pass before the shared one.
+
+    The shared gate admits in order of arrival, so an account's flood then queues only behind itself.
+    """
+
+    def __init__(self, most_calls: int) -> None:
+        self._most_calls = most_calls
+        self._accounts: dict[str, tuple[int, Gate]] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def join(self, account: str) -> Iterator[Gate]:
+        with self._lock:
+            calls, gate = self._accounts.get(account) or (0, Gate(WORKERS))
+            if calls >= self._most_calls:
+                raise VeilError(Reason.BUSY, "This account has too many calls under way.")
+            self._accounts[account] = calls + 1, gate
+        try:
+            yield gate
+        finally:
+            with self._lock:
+                if (calls := self._accounts.pop(account)[0]) > 1:
+                    self._accounts[account] = calls - 1, gate

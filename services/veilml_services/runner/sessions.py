@@ -35,7 +35,6 @@ class Session:
 
 @dataclass(frozen=True)
 class Claim:
-    account: str
     model_id: str
     runner: Runner = field(repr=False)
 
@@ -80,13 +79,13 @@ class Sessions:
 
     @contextmanager
     def claim(
-        self, session_id: bytes, credential: str, trees: bytes, admit: Callable[[str, Plan], str]
+        self, session_id: bytes, credential: str, trees: bytes, admit: Callable[[str, Plan], None]
     ) -> Iterator[Claim]:
         """Take the session out of the store, and put it back only if the block succeeds.
 
         Each failed OT check would tell a cheater something of delta, so a failure, a crash or a
         cancellation must leave nothing to try again, and a parallel call must find nothing.
-        `admit` gives the account, or refuses before any check, which the session survives.
+        `admit` may refuse before any check, which the session survives.
         """
         key = _key("session", session_id, credential)
         sealed = self._store.take(key)
@@ -95,19 +94,21 @@ class Sessions:
         session = Session(*self._open(key, sealed))
         model_id, plan = session.model_id.decode(), _plan(session.shape)
         try:
-            account = admit(model_id, plan)
+            admit(model_id, plan)
         except VeilError:
             self._store.put(key, sealed, self.idle_seconds)
             raise
         delta = Delta(session.delta)
         if session.seeds:
             sender = OtSender(session_id, delta, as_blocks(session.seeds, 3, -1))
+        elif not trees:  # the user sent them before, and a failover has lost that write
+            raise _gone()
         else:
             sender = OtSender.from_base(session_id, delta, as_blocks(session.base_keys, -1), trees)
             sealed = self._seal(
                 key, *vars(replace(session, base_keys=b"", seeds=sender.seeds.tobytes())).values()
             )
-        yield Claim(account, model_id, Runner(session_id, plan, session.seed, sender))
+        yield Claim(model_id, Runner(session_id, plan, session.seed, sender))
         self._store.put(key, sealed, self.idle_seconds)
 
     def ticket(self, session_id: bytes, credential: str, model_id: str, pending: Pending) -> bytes:

@@ -1,0 +1,4 @@
+.PHONY: load
+
+load: $(VENV)
+	$(BIN)/python -m benchmarks.load $(ARGS)
