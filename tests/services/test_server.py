@@ -147,6 +147,17 @@ def test_overload_stalls_and_a_graceful_stop(own_cloud):
     assert '"stopped"' in store.log().splitlines()[-1]
 
 
+def test_calls_that_send_nothing_cannot_hold_all_threads(sqlite_cloud):
+    release = threading.Event()
+    describe = wire.public_channel(sqlite_cloud).stream_unary(DESCRIBE)
+    calls = [describe.future(iter(release.wait, True)) for _ in range(200)]
+    try:
+        eventually(lambda: any(call.done() for call in calls), seconds=30)
+        assert send(wire.public_channel(sqlite_cloud), DESCRIBE, [b""]) is None
+    finally:
+        release.set()
+
+
 def test_no_secret_is_logged_measured_or_stored(own_cloud):
     stack = own_cloud(log_level="debug")
     owner = Caller.register(stack, "name-of-a-caller")

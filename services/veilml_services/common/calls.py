@@ -16,6 +16,7 @@ from google.protobuf.message import DecodeError
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos.status import abort
 from veilml_services.common import metrics
+from veilml_services.common.deadlines import Deadlines
 from veilml_services.common.logs import describe, log
 
 # Operators hear of these. Other errors are the caller's own, and a flood of them must not fill the log.
@@ -32,21 +33,6 @@ def credential_of(context: grpc.ServicerContext) -> str:
 
 def address_of(context: grpc.ServicerContext) -> str:
     return context.peer().rpartition(":")[0]
-
-
-class Deadlines:
-    """Cancels calls that stall or run too long, whatever deadline their callers set."""
-
-    def __init__(self, stall_seconds: float, max_seconds: float) -> None:
-        self._stall_seconds, self._max_seconds = stall_seconds, max_seconds
-        self.active: dict[grpc.ServicerContext, list[float]] = {}  # the start, and the last message
-
-    def enforce(self) -> None:
-        now = monotonic()
-        for context, (start, last) in self.active.copy().items():
-            if context.is_active() and (now - last > self._stall_seconds or now - start > self._max_seconds):
-                metrics.REFUSALS.labels(Reason.TIMED_OUT.name).inc()
-                context.cancel()
 
 
 class Method:
@@ -75,7 +61,7 @@ class Method:
         )
 
     def _answer(self, messages: Iterator[bytes], context: grpc.ServicerContext, *send: Any) -> Any:
-        times = self._active[context] = [monotonic()] * 2
+        times = self._active[context] = [monotonic(), 0.0]
         try:
             response = self._call(messages, context, times, *send)
         except Exception as error:
@@ -86,7 +72,7 @@ class Method:
         return response
 
     def _answer_stream(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
-        times = self._active[context] = [monotonic()] * 2
+        times = self._active[context] = [monotonic(), 0.0]
         try:
             for response in self._call(messages, context, times):
                 times[1] = monotonic()

@@ -15,7 +15,8 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import channels
 from veilml_services.common import logs, metrics
-from veilml_services.common.calls import Deadlines, Method
+from veilml_services.common.calls import Method
+from veilml_services.common.deadlines import TICK_SECONDS, Deadlines
 from veilml_services.common.logs import describe, log
 from veilml_services.common.monitor import cannot_listen, serve_monitor
 from veilml_services.common.tls import Identity
@@ -69,11 +70,12 @@ class Service:
         logs.configure(role, settings.log_level)
         self.identity = Identity.load(settings.tls_dir, role)
         self._settings = settings
-        self._deadlines = Deadlines(settings.stall_seconds, settings.max_call_seconds)
+        self._deadlines = Deadlines(settings)
         self._health = _Health()
         self._health.set("", _NOT_SERVING)
         self._listeners: list[Listener] = []
         self._loops: list[Callable[[], None]] = []
+        self._handovers: list[Callable[[], object]] = []
         self._cleanups: list[Callable[[], object]] = []
         self._awaited = {"start"}
         self._problems: dict[str, VeilError] = {}
@@ -83,7 +85,7 @@ class Service:
         metrics.CERTIFICATE_EXPIRY.set(self.identity.expiry)
         for reason in Reason:
             metrics.REFUSALS.labels(reason.name)  # a series that starts at 0 shows its first increase
-        self.every(min(1, settings.stall_seconds / 4), self._deadlines.enforce)
+        self.every(TICK_SECONDS, self._deadlines.enforce)
 
     def listen(
         self, address: str, *, max_message: int = channels.MAX_MESSAGE_BYTES, client_ca: bytes | None = None
@@ -139,6 +141,10 @@ class Service:
         self._awaited.add(dependency)
         self._loops.append(loop)
 
+    def at_stop(self, handover: Callable[[], object]) -> None:
+        """Run `handover` when a stop begins, to end calls that would not end by themselves."""
+        self._handovers.append(handover)
+
     def at_exit(self, cleanup: Callable[[], object]) -> None:
         """Run `cleanup` after the last call has ended."""
         self._cleanups.append(cleanup)
@@ -173,6 +179,8 @@ class Service:
     def _stop(self) -> None:
         log.info("stopping")
         self._health.enter_graceful_shutdown()
+        for handover in self._handovers:
+            _attempt(handover)
         time.sleep(self._settings.drain_seconds)
         for ended in [listener.server.stop(self._settings.shutdown_seconds) for listener in self._listeners]:
             ended.wait()

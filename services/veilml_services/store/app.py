@@ -1,3 +1,5 @@
+import ctypes
+import platform
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,14 +13,17 @@ from veilml_services.common.server import Service
 from veilml_services.settings import StoreSettings
 from veilml_services.store import accounts, audit, blobs, internal, migrations
 from veilml_services.store.database import Database, parse_url
+from veilml_services.store.jobs.wiring import serve_jobs
 from veilml_services.store.public import ModelStore
 
 START_SECONDS = 60  # how long to wait for a database that is starting beside the store
+_M_MMAP_THRESHOLD = -3
 
 
 def run() -> None:
     settings = StoreSettings.load()
     service = Service(STORE, settings)
+    _return_large_blocks()
     with closing(_connect(settings, settings.migrate, START_SECONDS)) as database:
         service.watch("database", database.check)
         service.every(30, lambda: blobs.sweep(database))
@@ -29,6 +34,7 @@ def run() -> None:
         public.add(ModelStore(database, settings), model_store_pb2.DESCRIPTOR)
         private = service.listen(settings.internal_listen, client_ca=service.identity.ca)
         private.add(internal.StoreInternal(database), store_internal_pb2.DESCRIPTOR, internal.ROLES)
+        serve_jobs(service, settings, database, public, private)
         service.run()
 
 
@@ -43,6 +49,12 @@ def open_database(*, migrate: bool = False, must_exist: bool = False) -> Iterato
     may_migrate = migrate or (settings.migrate and not must_exist)
     with closing(_connect(settings, may_migrate, START_SECONDS if migrate else 0)) as database:
         yield database
+
+
+def _return_large_blocks() -> None:
+    """Otherwise glibc keeps, for each thread, as much memory as its largest message ever took."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
 
 
 def _connect(settings: StoreSettings, migrate: bool, patience: float) -> Database:
