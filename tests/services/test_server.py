@@ -118,7 +118,7 @@ def test_broken_messages_get_a_clear_status(cloud, owner):
 
 
 def test_overload_stalls_and_a_graceful_stop(own_cloud):
-    stack = own_cloud(threads=2, max_calls=2, stall_seconds=2)
+    stack = own_cloud(threads=2, max_calls=2, stall_seconds=1)
     store, channel, release = stack.processes["model-store"], wire.public_channel(stack), threading.Event()
 
     def late_request():
@@ -132,13 +132,12 @@ def test_overload_stalls_and_a_graceful_stop(own_cloud):
         return calls
 
     with ThreadPoolExecutor(2) as pool:
-        stalled = start_two(pool)
-        assert send(channel, DESCRIBE, [b""]) is Reason.BUSY
-        assert [call.result() for call in stalled] == [Reason.UNREACHABLE] * 2
+        assert send(channel, DESCRIBE, late_request(), timeout=None) is Reason.UNREACHABLE
 
         store.restart(stall_seconds=60)
         eventually(lambda: send(channel, DESCRIBE, [b""]) is None)
         in_flight = start_two(pool)
+        assert send(channel, DESCRIBE, [b""]) is Reason.BUSY
         store.stop(wait=False)
         eventually(lambda: not store.readiness()[0])
         release.set()

@@ -81,7 +81,7 @@ def _connector(settings: RunnerSettings) -> Callable[[], Any]:
     nodes = [(host.hostname or "", host.port or (26379 if mode == "sentinel" else 6379)) for host in hosts]
     if mode == "cluster":
         return lambda: redis.RedisCluster(
-            startup_nodes=[ClusterNode(*node) for node in nodes],
+            startup_nodes=[ClusterNode(*node) for node in nodes],  # type: ignore[no-untyped-call]
             require_full_coverage=False,
             dynamic_startup_nodes=False,
             **options,
@@ -89,6 +89,6 @@ def _connector(settings: RunnerSettings) -> Callable[[], Any]:
     master, _, database = url.path.strip("/").partition("/")
     if mode != "sentinel" or not master:
         raise ValueError
-    sentinel: Any = redis.Sentinel(nodes, sentinel_kwargs=options, **options)  # type: ignore[no-untyped-call]
+    sentinel: Any = redis.Sentinel(nodes, sentinel_kwargs=options, **options)
     client = sentinel.master_for(master, db=int(database or 0))
     return lambda: client
