@@ -108,6 +108,9 @@ def veilml() -> None:
 
 
 def main() -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # the caller closed it
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures reach the user as errors, with a fix
     for name in ("SIGTERM", "SIGHUP"):  # like Ctrl-C, so that stacks stop and partial files go
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:

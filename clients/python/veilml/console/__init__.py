@@ -1,0 +1,1 @@
+"""The web console: pages served from the person's own machine, on top of the SDK."""

@@ -1,0 +1,96 @@
+"""What was typed into a form, and what is wrong with it, field by field."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import zip_longest
+from typing import Any
+
+from werkzeug.datastructures import MultiDict
+
+from veilml.tables import open_table
+from veilml_core.errors import InputError, Reason, VeilError
+
+WHOLE_FORM = ""
+READING = ("no_header", "names", "separator", "decimal", "encoding", "sheet")
+
+
+class FieldError(InputError):
+    def __init__(self, field: str, message: str, hint: str | None = "", reason: Reason = Reason.BAD_INPUT):
+        super().__init__(message, hint, reason)
+        self.field = field
+
+
+@contextmanager
+def blame(field: str, *reasons: Reason) -> Iterator[None]:
+    """Put errors with these reasons, by default all bad input, beside `field`."""
+    try:
+        yield
+    except VeilError as error:
+        guilty = error.reason in reasons if reasons else isinstance(error, InputError)
+        if isinstance(error, FieldError) or not guilty:
+            raise
+        raise FieldError(field, error.message, error.hint, error.reason) from None
+
+
+def typed_number(text: str) -> float | None:
+    """Spelt in any way that a table may spell it."""
+    with open_table({"number": [text]}) as table:
+        try:
+            number = float(next(table.batches(1)).numbers("number")[0])
+        except (InputError, StopIteration):
+            return None
+    return number if math.isfinite(number) else None
+
+
+class Form:
+    def __init__(self, values: Mapping[str, str] | None = None) -> None:
+        self.values: MultiDict[str, str] = MultiDict(values)
+        self.errors: dict[str, VeilError] = {}
+
+    def text(self, name: str) -> str:
+        return self.values.get(name, "").strip()
+
+    def required(self, name: str, what: str) -> str:
+        if not self.text(name):
+            raise FieldError(name, f"Enter {what}.")
+        return self.text(name)
+
+    def whole(self, name: str, least: int = 1, most: int = 10**9) -> int:
+        text = self.text(name)
+        if not (text.isdecimal() and len(text) < 19 and least <= int(text) <= most):
+            raise FieldError(name, f"Enter a whole number from {least} to {most:,}, in digits only.")
+        return int(text)
+
+    def reading(self) -> dict[str, Any]:
+        """The keyword arguments for `open_table`."""
+        options: dict[str, Any] = {name: self.text(name) for name in READING if self.text(name)}
+        if options.pop("no_header", False):
+            options["header"] = False
+        return options
+
+    def range_rows(self) -> list[tuple[str, ...]]:
+        parts = (self.values.getlist(f"range_{part}") for part in ("column", "low", "high"))
+        rows = (tuple(map(str.strip, row)) for row in zip_longest(*parts, fillvalue=""))
+        return [row for row in rows if any(row)]
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        ranges = {}
+        for name, *ends in self.range_rows():
+            if not name or name in ranges:
+                raise FieldError("ranges", "Name each column, and only once.")
+            low, high = map(typed_number, ends)
+            if low is None or high is None or low >= high:
+                raise FieldError("ranges", f"Give {name} two plain numbers, the lower one first.")
+            ranges[name] = low, high
+        return ranges
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Note an error and go on after the block, so that the form can be shown again."""
+        try:
+            yield
+        except VeilError as error:
+            # Its traceback would keep rows and models in memory.
+            plain = VeilError(error.reason, error.message, error.hint)
+            self.errors[error.field if isinstance(error, FieldError) else WHOLE_FORM] = plain

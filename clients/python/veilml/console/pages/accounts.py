@@ -1,0 +1,94 @@
+"""Registering, logging in and out, and switching between logins."""
+
+from contextlib import ExitStack
+
+from flask import Blueprint, request
+
+from veilml.client import Client, connect
+from veilml.connection import normal_address
+from veilml.console.context import BOTH, Page, found, go, hub, posted, resume, show, tell, visit, workspace
+from veilml.console.forms import FieldError, Form, blame
+from veilml_core.errors import Reason, VeilError
+
+pages = Blueprint("accounts", __name__)
+
+
+@pages.get("/enter")
+def enter() -> Page:
+    tokens = workspace().wallet.all()
+    if hub().samples and tokens:
+        return go("classify.row", key_id=tokens[0].key_id)
+    return go("catalogue.models")
+
+
+@pages.route("/login", methods=BOTH)
+def login() -> Page:
+    return _sign_in(new=False)
+
+
+@pages.route("/register", methods=BOTH)
+def register() -> Page:
+    return _sign_in(new=True)
+
+
+def _sign_in(*, new: bool) -> Page:
+    target, current = hub().target(), visit().workspace
+    address, ca_file = target.address, target.ca_file
+    if current:
+        address, ca_file = current.address, str(current.client.connection.ca_file or "")
+    form, _ = resume(address=address or "", ca_file=ca_file or "")
+    if posted():
+        with form.attempt(), ExitStack() as on_failure:
+            client = on_failure.enter_context(reach(form))
+            authenticate(client, form, new=new)
+            visit().act_as(hub().adopt(client))
+            workspace().note_password(form.values["password"])
+            on_failure.pop_all()
+            return go("catalogue.models")
+    return show("login", form, new=new, logins=list(hub().workspaces.values()))
+
+
+def reach(form: Form) -> Client:
+    with blame("address"):
+        address = normal_address(form.required("address", "the stack's address"))
+    with blame("ca_file"):
+        return connect(address, form.text("ca_file") or None)
+
+
+def authenticate(client: Client, form: Form, *, new: bool) -> None:
+    name, password = form.required("name", "a name"), form.values.get("password", "")
+    if new and password != form.values.get("repeated"):
+        raise FieldError("repeated", "The two passwords differ.")
+    try:
+        client.register(name, password, form.text("invitation")) if new else client.login(name, password)
+    except VeilError as error:
+        fields = {
+            Reason.UNREACHABLE: "address",
+            Reason.ACCOUNT_EXISTS: "name",
+            Reason.WRONG_PASSWORD: "password",
+            Reason.REGISTRATION_CLOSED: "invitation",
+            Reason.BAD_INPUT: "password" if "password" in error.message else "name",
+        }
+        with blame(fields.get(error.reason, ""), error.reason):
+            raise
+
+
+@pages.post("/switch")
+def switch() -> Page:
+    visit().act_as(found(hub().workspaces.get(request.form.get("login", ""))))
+    return go("catalogue.models")
+
+
+@pages.post("/logout")
+def logout() -> Page:
+    space = workspace()
+    space.tasks.close()  # while they can still clean up on the stack
+    try:
+        for client in space.clients:
+            client.logout()
+        tell("You are logged out. The console has dropped your files, results and added tokens.")
+    except VeilError as error:
+        tell(f"The console has forgotten your login, but could not end it. {error.message}", "warn")
+    hub().drop(space)
+    visit().act_as(None)
+    return go("accounts.login")

@@ -1,0 +1,104 @@
+"""Clustering jobs: the second login that they need, their list, and proposing one."""
+
+from contextlib import ExitStack
+
+from flask import Blueprint, abort
+
+from veilml.client import connect
+from veilml.clustering.client import DEFAULT_DAYS, ClusterClient
+from veilml.clustering.kmeans import KMeans, Owners
+from veilml.console.context import BOTH, Page, go, hub, posted, resume, show, workspace
+from veilml.console.forms import FieldError, Form, blame, typed_number
+from veilml.console.pages.accounts import authenticate, reach
+from veilml_core.errors import Reason, VeilError
+
+pages = Blueprint("clustering", __name__)
+
+_COUNTS = ("n_clusters", "min_cluster_size", "max_iter", "n_init")
+
+
+def both_servers() -> ClusterClient:
+    space = workspace()
+    return ClusterClient(space.client, space.second or abort(go("clustering.second")))
+
+
+@pages.get("/clustering")
+def jobs() -> Page:
+    space = workspace()
+    peers = space.client.connection.describe().peers
+    if not space.second and len(peers) == 1:
+        saved = hub().saved_login(peers[0].address, space.account)
+        if saved.credential:
+            space.second = connect(
+                peers[0].address, saved.ca_file, account=space.account, credential=saved.credential
+            )
+    return show("jobs", jobs=both_servers().jobs() if peers else [], peers=peers)
+
+
+@pages.route("/clustering/login", methods=BOTH)
+def second() -> Page:
+    space = workspace()
+    peers = space.client.connection.describe().peers
+    if not peers:
+        return go(".jobs")
+    ca_file = hub().saved_login(peers[0].address, space.account).ca_file
+    form, _ = resume(address=peers[0].address, ca_file=ca_file or "")
+    if posted():
+        form.values["name"] = space.account
+        with form.attempt(), ExitStack() as on_failure:
+            if space.is_password(form.values.get("password", "")):
+                problem = "That is your password at the first server, so it was not sent."
+                raise FieldError("password", problem, "With one password, either server could act as you.")
+            client = on_failure.enter_context(reach(form))
+            authenticate(client, form, new=bool(form.text("new")))
+            space.second = client
+            on_failure.pop_all()
+            return go(".jobs")
+    return show("second_login", form, peers=peers)
+
+
+@pages.route("/clustering/propose", methods=BOTH)
+def propose() -> Page:
+    client, usual = both_servers(), KMeans(3)
+    defaults = {name: str(getattr(usual, name)) for name in _COUNTS}
+    form, _ = resume(**defaults, tol=f"{usual.tol:g}", days=str(DEFAULT_DAYS), owners=f"{client.account}\n")
+    if posted():
+        with form.attempt():
+            if not (bounds := form.ranges()):
+                raise FieldError("ranges", "Name at least one column, with its bounds.")
+            if (tol := typed_number(form.text("tol"))) is None:
+                raise FieldError("tol", "Enter a number, such as 0 or 0.0001.")
+            clusters, least, iterations, runs = map(form.whole, _COUNTS)
+            model = KMeans(
+                clusters,
+                min_cluster_size=least,
+                max_iter=iterations,
+                n_init=runs,
+                tol=tol,
+                standardize=bool(form.text("standardize")),
+            )
+            try:
+                job = client.propose(model, bounds, _owners(form), days=form.whole("days"))
+            except VeilError as error:
+                with blame(_culprit(error), Reason.BAD_INPUT, Reason.ACCOUNT_NOT_FOUND, Reason.TOO_LARGE):
+                    raise
+            return go("job.status", job_id=job.id)
+    return show("propose", form)
+
+
+def _owners(form: Form) -> Owners:
+    """Names; or lines like "alice: age, income" where the owners hold different columns."""
+    text = form.required("owners", "the owners' account names")
+    if ":" not in text:
+        return text.replace(",", " ").split()
+    held: dict[str, list[str]] = {}
+    for owner, _, names in (line.partition(":") for line in text.splitlines() if line.strip()):
+        held.setdefault(owner.strip(), []).extend(filter(None, map(str.strip, names.split(","))))
+    return held
+
+
+def _culprit(error: VeilError) -> str:
+    """The field that a refusal of the terms speaks of, if any."""
+    words = {"owner": "owners", "account": "owners", "bound": "ranges", "column": "ranges", "days": "days"}
+    words |= {name: name for name in (*_COUNTS, "tol")}
+    return next((field for word, field in words.items() if word in error.message.lower()), "")

@@ -1,0 +1,96 @@
+// The console's few moving parts. Text from the server only ever goes into textContent or value.
+"use strict";
+
+const POLL_MILLISECONDS = 400;
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+async function follow(card) {
+  const [bar, status] = [card.querySelector("progress"), card.querySelector("[role=status]")];
+  try {
+    const response = await fetch(card.dataset.poll);
+    if (!response.ok || response.redirected) return location.reload();
+    const { text, done, total, go } = await response.json();
+    if (go) return location.replace(go);
+    if (status.textContent !== text) status.textContent = text;
+    if (total) Object.assign(bar, { max: total, value: done });
+    else bar.removeAttribute("value");
+  } catch {
+    status.textContent = "The console does not answer. Is it still running in your terminal?";
+  }
+  setTimeout(follow, Number(card.dataset.every ?? POLL_MILLISECONDS), card);
+}
+all("[data-poll]").forEach(follow);
+
+// A second click must not spend a budget twice.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.hasAttribute("aria-busy") || (form.dataset.confirm && !confirm(form.dataset.confirm))) {
+    event.preventDefault();
+  } else if (form.method === "post" && !form.classList.contains("download")) {
+    form.setAttribute("aria-busy", "true");
+  }
+});
+addEventListener("pageshow", () => all("form").forEach((form) => form.removeAttribute("aria-busy")));
+
+for (const input of all(".drop input")) {
+  input.addEventListener("change", () => {
+    const [file, drop, limit] = [input.files[0], input.parentElement, Number(input.dataset.limit)];
+    const problem = file?.size > limit ? `The console takes up to ${limit >> 20} MiB. Use the command line for this file.` : "";
+    input.setCustomValidity(problem);
+    input.setAttribute("aria-invalid", Boolean(problem));
+    input.form.elements[`${input.name}_kept`]?.remove();
+    document.getElementById(`${input.name}-error`)?.remove();
+    drop.classList.toggle("filled", Boolean(file));
+    drop.querySelector("strong").textContent = file ? file.name : "Choose a file";
+    drop.querySelector("span").textContent = problem || (file ? "Choose another file to replace it" : "or drop it here");
+  });
+}
+
+for (const button of all("[data-example]")) {
+  button.addEventListener("click", () => {
+    JSON.parse(button.dataset.example).forEach((cell, n) => (button.form.elements[`f${n}`].value = cell));
+  });
+}
+
+for (const button of all("[data-add-range]")) {
+  button.addEventListener("click", () => {
+    const last = all(".range", button.parentElement).at(-1);
+    const row = last.cloneNode(true);
+    all("input", row).forEach((input) => (input.value = ""));
+    last.after(row);
+    row.querySelector("input").focus();
+  });
+}
+
+for (const box of all("[data-filter]")) {
+  box.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
+  box.addEventListener("input", () => {
+    const wanted = box.value.trim().toLowerCase();
+    for (const item of all(box.dataset.filter, box.form)) {
+      item.hidden = !item.firstElementChild.textContent.toLowerCase().includes(wanted);
+    }
+  });
+}
+
+// The column to predict has no other role.
+for (const label of all("select[name=label]")) {
+  const mark = () =>
+    all(".role").forEach((cell, n) => {
+      cell.firstElementChild.hidden = n === label.selectedIndex;
+      cell.lastElementChild.hidden = n !== label.selectedIndex;
+    });
+  label.addEventListener("change", mark);
+  mark();
+}
+
+for (const menu of all(".account")) {
+  document.addEventListener("click", (event) => menu.contains(event.target) || (menu.open = false));
+  menu.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape") return;
+    menu.open = false;
+    menu.firstElementChild.focus();
+  });
+}
+
+// Lead the eye and the keyboard to what went wrong, or else to the answer.
+["[aria-invalid]", "[role=alert][tabindex]", "[data-focus]"].flatMap((selector) => all(selector))[0]?.focus();

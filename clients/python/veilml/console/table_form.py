@@ -1,0 +1,59 @@
+"""The form that says how to learn from a table: how to read it, its label, and each column's role."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from veilml.console.forms import FieldError, Form, blame
+from veilml.console.uploads import Upload
+from veilml.model.training import TrainingData, read_training_data
+from veilml.tables.cells import as_text
+
+SHOWN_VALUES = 4
+ROLES = ("categorical", "text", "ignore")
+
+
+@dataclass(frozen=True, repr=False)
+class Columns:
+    names: tuple[str, ...] = ()
+    samples: tuple[list[str], ...] = ()
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(ascii(self.names).encode()).hexdigest()
+
+
+def look(upload: Upload, form: Form) -> tuple[Columns, bool]:
+    """The table's columns, and whether they are the ones that the form's choices were made for."""
+    columns = Columns()
+    with form.attempt(), blame("reading"), upload.table(**form.reading()) as table:
+        batch = next(table.batches(SHOWN_VALUES), None)
+        if batch is None:
+            raise FieldError("reading", f"There are no rows in {upload.name}.")
+        samples = (list(map(as_text, batch.column_at(n))) for n in range(len(table.names)))
+        columns = Columns(table.names, tuple(samples))
+    if form.text("columns") == columns.fingerprint:
+        return columns, bool(columns.names)
+    for name in [name for name in form.values if name.startswith("role")]:
+        del form.values[name]
+    form.values["label"] = str(len(columns.names) - 1)
+    return columns, False
+
+
+def options(columns: Columns, form: Form) -> dict[str, Any]:
+    """The keyword arguments for `read_training_data`."""
+    label = form.whole("label", 0, len(columns.names) - 1)
+    roles = {name: form.text(f"role{n}") for n, name in enumerate(columns.names) if n != label}
+    return {
+        "label": columns.names[label],
+        **{role: [name for name in roles if roles[name] == role] for role in ROLES},
+        "max_words": form.whole("max_words") if form.text("max_words") else None,
+        "as_category": [text.strip() for text in form.text("as_category").split(",") if text.strip()],
+        "ranges": form.ranges(),
+        **form.reading(),
+    }
+
+
+def read(upload: Upload, training: dict[str, Any]) -> TrainingData:
+    with blame("roles"), upload.open() as file:
+        return read_training_data(file, **training)

@@ -1,0 +1,85 @@
+"""One account's tokens. Those that it is given stay in memory; those that it makes are also on disk."""
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from veilml.classifier import Classifier
+from veilml.client import Client
+from veilml.records import ModelDetails
+from veilml.token import Token
+from veilml_core.errors import InputError, Reason, VeilError
+
+
+@dataclass(eq=False, repr=False)
+class Held:
+    token: Token
+    path: Path | None = None
+    examples: dict[str, list[str]] = field(default_factory=dict)  # rows to try, by caption
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    _warm: tuple[Client, int, Classifier] | None = None
+
+    @property
+    def key_id(self) -> str:
+        return self.token.key.public.key_id
+
+    @property
+    def model(self) -> str:
+        return f"{self.token.owner}/{self.token.name}"
+
+    def details(self, client: Client) -> ModelDetails:
+        """The newest version that this token opens."""
+        details = client.model(self.model)
+        if details.info.key_id == self.key_id:
+            return details
+        for info in details.versions:
+            if info.key_id == self.key_id:
+                return client.model(self.model, info.version)
+        raise VeilError(Reason.WRONG_TOKEN, f"The token opens no version of {self.model}.")
+
+    def classifier(self, client: Client, version: int) -> Classifier:
+        """One that keeps its session from row to row. Hold `lock` while using it."""
+        if self._warm is None or self._warm[:2] != (client, version):
+            self._warm = client, version, client.classifier(self.token)
+        return self._warm[2]
+
+
+class Wallet:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._held: dict[str, Held] = {}
+        for path in folder.glob("*.token"):
+            with suppress(VeilError):  # a damaged file stays, and its model shows as lacking a token
+                self.add(Token.load(path)).path = path
+
+    def all(self) -> list[Held]:
+        return sorted(self._held.values(), key=lambda held: held.model)
+
+    def get(self, key_id: str) -> Held | None:
+        return self._held.get(key_id)
+
+    def add(self, token: Token) -> Held:
+        return self._held.setdefault(token.key.public.key_id, Held(token))
+
+    def forget(self, held: Held) -> None:
+        """Its file, if it has one, stays."""
+        self._held.pop(held.key_id, None)
+
+    def make(self, owner: str, name: str) -> Held:
+        """A new token, on disk before anything is encrypted with it."""
+        held = Held(Token.generate(owner, name))
+        try:
+            for folder in (*reversed(self._folder.parents), self._folder):
+                folder.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            hint = "Set VEILML_HOME to a folder that you can write."
+            raise InputError(f"Cannot keep the token in {self._folder}: {error.strerror}.", hint) from None
+        held.path = self._folder / file_name(f"{name}.{held.key_id[:12]}.token")
+        held.token.save(held.path)
+        return self._held.setdefault(held.key_id, held)
+
+
+def file_name(text: str) -> str:
+    """Addresses and names come from a server, and must not lead out of the folder."""
+    return "".join(c if c.isalnum() or c in "._-" else "-" for c in text).lstrip(".")[-200:] or "-"

@@ -1,0 +1,52 @@
+"""The SDK's advice names commands and flags. Here it names pages and fields."""
+
+import re
+
+from veilml_core.errors import Reason, VeilError
+
+_HINTS = {
+    Reason.NOT_LOGGED_IN: "Log in again.",
+    Reason.LOGIN_EXPIRED: "Log in again.",
+    Reason.ACCOUNT_EXISTS: "Choose another name, or log in.",
+    Reason.ACCOUNT_NOT_FOUND: "Check the name; its owner must register first.",
+    Reason.MODEL_NOT_FOUND: "The catalogue lists the models of this stack.",
+    Reason.NOT_GRANTED: "Ask the owner for a grant.",
+    Reason.BUDGET_SPENT: "Ask the owner for more rows.",
+    Reason.JOB_NOT_FOUND: "The Clustering page lists your jobs.",
+    Reason.JOB_STATE: "Reload the page to see where the job stands.",
+    Reason.UNREACHABLE: "Check that the stack is running; “veilml doctor” in a terminal finds the cause.",
+}
+_CONTROLS = {
+    '--unknown missing, or unknown="missing"': "tick “Treat categories that the model lacks as unknown”",
+    "pass --no-header": "tick “No header row”",
+    "pass --as-category NA": "enter it under “Values that are not missing”",
+    "--decimal . or --decimal ,": "“Decimal mark”",
+    "--encoding cp1252": "cp1252 (under “Encoding”)",
+    "run `veilml train`": "upload it with a name that ends in .csv",
+    "--no-header": "“No header row”",
+    "--names": "“Column names”",
+    "--separator": "“Separator”",
+    "--decimal": "“Decimal mark”",
+    "--encoding": "“Encoding”",
+    "--sheet": "“Sheet”",
+    "--label": "“Column to predict”",
+    "--ignore": "“Leave out”",
+    "--categorical": "“Categories”",
+    "--text": "“Text”",
+    "--max-words": "“Most words”",
+    "--range": "“Public ranges”",
+}
+_CONTROL = re.compile(rf"(?<![\w'\"-])({'|'.join(map(re.escape, _CONTROLS))})(?![\w'-])")
+_OF_READING = re.compile("--(no-header|names|separator|decimal|encoding|sheet)")
+
+
+def reworded(text: str) -> str:
+    return _CONTROL.sub(lambda match: _CONTROLS[match[0]], text)
+
+
+def hint(error: VeilError) -> str:
+    return _HINTS[error.reason] if error.reason in _HINTS and "`" in error.hint else reworded(error.hint)
+
+
+def is_about_reading(error: VeilError | None) -> bool:
+    return bool(error and _OF_READING.search(error.hint))

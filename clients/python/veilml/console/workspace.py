@@ -1,0 +1,92 @@
+"""What the console holds while it runs."""
+
+import hmac
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from veilml import config
+from veilml.client import Client
+from veilml.console.tasks import Tasks
+from veilml.console.uploads import Upload, Uploads
+from veilml.console.wallet import Wallet, file_name
+
+
+class Workspace:
+    """One account's login, tokens, files and work. It outlasts any tab."""
+
+    def __init__(self, client: Client, tokens: Path, scratch: Path) -> None:
+        self.client = client
+        self.second: Client | None = None  # at the other server of a clustering job
+        self._password_key, self._password_mark = os.urandom(32), b""
+        self.address, self.account = client.connection.address, client.account
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self.wallet = Wallet(tokens / file_name(self.address) / file_name(self.account))
+        self.uploads = Uploads(self.folder)
+        self.tasks = Tasks()
+        self.joined: dict[str, tuple[Upload, dict[str, Any]]] = {}  # each job's rows, and how to read them
+
+    @property
+    def name(self) -> str:
+        return f"{self.account}@{self.address}"
+
+    @property
+    def clients(self) -> list[Client]:
+        return [self.client, self.second] if self.second else [self.client]
+
+    def note_password(self, password: str) -> None:
+        """Only so that it is never sent to the second server too."""
+        self._password_mark = self._mark(password)
+
+    def is_password(self, password: str) -> bool:
+        return self._mark(password) == self._password_mark
+
+    def _mark(self, password: str) -> bytes:
+        return hmac.digest(self._password_key, password.encode(), "sha256")
+
+    def close(self) -> None:
+        self.tasks.close()
+        for client in self.clients:
+            client.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Hub:
+    """`target` says which stack a login form offers. `first` is the account that a new browser gets."""
+
+    def __init__(self, target: Callable[[], config.Target], tokens: Path | None) -> None:
+        self.target = target
+        self.scratch = Path(tempfile.mkdtemp(prefix="veilml-console-"))
+        self._tokens = tokens or self.scratch / "tokens"
+        self.workspaces: dict[str, Workspace] = {}
+        self.first: Workspace | None = None
+        self.samples: dict[str, Path] = {}  # the demo's tables
+        self.demo_peer: config.Target | None = None
+
+    def saved_login(self, address: str, account: str) -> config.Target:
+        """What the command line knows of a peer. The demo knows its own."""
+        return self.demo_peer or config.resolve(address, account=account)
+
+    def adopt(self, client: Client) -> Workspace:
+        """Logging in again finds everything as it was."""
+        if known := self.workspaces.get(f"{client.account}@{client.connection.address}"):
+            known.client = client
+            return known
+        workspace = Workspace(client, self._tokens, self.scratch)
+        return self.workspaces.setdefault(workspace.name, workspace)
+
+    def drop(self, workspace: Workspace) -> None:
+        self.workspaces.pop(workspace.name, None)
+        if self.first is workspace:
+            self.first = None
+        workspace.close()
+
+    def close(self) -> None:
+        try:
+            for workspace in list(self.workspaces.values()):
+                self.drop(workspace)
+        finally:
+            shutil.rmtree(self.scratch, ignore_errors=True)

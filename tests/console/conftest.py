@@ -1,0 +1,57 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+from sklearn.datasets import load_iris
+
+import veilml
+from tests.console.driving import Console, Person
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.fail("These tests need Chromium on PATH: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture(scope="session")
+def pair():
+    with veilml.local_pair() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def console(pair, tmp_path_factory):
+    first = pair.stacks[0]
+    arguments = "--server", first.address, "--ca-file", first.ca_file
+    with Console(tmp_path_factory.mktemp("console"), *arguments) as running:
+        yield running
+        assert running.log.read_text() == ""
+
+
+@pytest.fixture
+def visitor(browser, request):
+    """Makes people, each with a browser profile of their own. None may meet a script or policy error."""
+    people = []
+
+    def arrive(console=None):
+        people.append(Person(browser, console or request.getfixturevalue("console")))
+        return people[-1]
+
+    yield arrive
+    for person in people:
+        person.context.close()
+        assert person.faults == []
+        assert all(seen.url.startswith(person.console.origin) for seen in person.requests)
+
+
+@pytest.fixture(scope="session")
+def iris():
+    data = load_iris(as_frame=True)
+    frame = data.data.rename(columns=lambda name: name.removesuffix(" (cm)"))
+    return frame.assign(species=data.target_names[data.target])

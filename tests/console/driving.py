@@ -1,0 +1,122 @@
+"""A real `veilml console` process, and a person in front of Chromium."""
+
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+PASSWORD = "correct horse battery"
+WIDE, NARROW = {"width": 1200, "height": 760}, {"width": 360, "height": 740}
+
+PATIENCE = 1000 * float(os.environ.get("VEILML_TEST_PATIENCE", 60))
+
+expect.set_options(timeout=PATIENCE)
+
+
+class Console:
+    def __init__(self, folder, *arguments):
+        self.home, self.temporary, self.log = folder / "home", folder / "tmp", folder / "stderr"
+        self.temporary.mkdir(exist_ok=True)
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("VEILML_")}
+        environment |= {"VEILML_HOME": str(self.home), "TMPDIR": str(self.temporary)}
+        command = [sys.executable, "-m", "veilml", "console", "--json", "--no-browser", *map(str, arguments)]
+        with open(self.log, "w") as log:
+            self.process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log)
+        printed = b"".join(self.process.stdout.readline() for _ in range(3))
+        assert printed, self.log.read_text()
+        self.link = json.loads(printed)["url"]
+        self.origin, self.secret = self.link.split("/?key=")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.send_signal(signal.SIGTERM)
+        self.process.communicate(timeout=60)
+
+
+class Person:
+    def __init__(self, browser, console):
+        self.console, self.context = console, browser.new_context(viewport=WIDE)
+        self.context.set_default_timeout(PATIENCE)
+        self.faults, self.requests = [], []
+        self.context.on("request", lambda request: self.requests.append(request))
+        self.open_tab()
+
+    def open_tab(self):
+        self.page = self.context.new_page()
+        self.page.on("dialog", lambda dialog: dialog.accept())
+        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("console", lambda note: "Security Policy" in note.text and self.faults.append(note.text))
+        self.page.goto(self.console.link)
+
+    def follow(self, name):
+        self.page.get_by_role("link", name=name, exact=True).first.click()
+        self.page.wait_for_load_state()
+
+    def press(self, name):
+        """Press a button that sends a form, and wait for whatever work it starts."""
+        with self.page.expect_navigation():
+            self.page.get_by_role("button", name=name, exact=True).click()
+        expect(self.page.locator("[data-poll*='/activity/']")).to_have_count(0)
+        self.page.wait_for_load_state()
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True).and_(self.page.locator("input, select, textarea"))
+
+    def fill(self, values):
+        for label, value in values.items():
+            self.field(label).fill(str(value))
+
+    def upload(self, label, name, content):
+        data = content if isinstance(content, bytes) else content.encode()
+        self.field(label).set_input_files({"name": name, "mimeType": "text/plain", "buffer": data})
+
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.page.get_by_text(name, exact=True).click()
+        return Path(download.value.path()).read_bytes()
+
+    def download_rows(self, name):
+        return list(csv.reader(self.download(name).decode("utf-8-sig").splitlines()))
+
+    def error_at(self, label):
+        """The error that a screen reader would give for this field."""
+        expect(self.field(label)).to_have_attribute("aria-invalid", "true")
+        return self.page.locator(f"#{self.field(label).get_attribute('aria-describedby')}").inner_text()
+
+    def sees(self, text):
+        expect(self.page.locator("main")).to_contain_text(text)
+
+    def register(self, name):
+        self.follow("Register")
+        self.fill({"Account name": name, "Password": PASSWORD, "Password again": PASSWORD})
+        self.press("Register")
+        expect(self.page.locator("h1")).to_have_text("Catalogue")
+        return self
+
+    def add_token(self, token):
+        self.follow("Classify")
+        self.upload("Token file", "model.token", token)
+        self.press("Add the token")
+
+    def looks_right(self, name):
+        """Nothing spills out of a narrow window, and every control has a name."""
+        self.page.wait_for_load_state()
+        assert self.page.evaluate(_UNNAMED) == []
+        folder = os.environ.get("VEILML_SCREENSHOTS")
+        for width, size in (("narrow", NARROW), ("wide", WIDE)):
+            self.page.set_viewport_size(size)
+            for scheme in ("dark", "light") if folder else ():
+                self.page.emulate_media(color_scheme=scheme)
+                self.page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
+            assert self.page.evaluate("document.documentElement.scrollWidth") <= size["width"], name
+
+
+_UNNAMED = """[...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
+    .filter((control) => !control.labels.length && !control.ariaLabel).map((control) => control.name)"""

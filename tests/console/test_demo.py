@@ -1,0 +1,30 @@
+from playwright.sync_api import expect
+
+from tests.console.driving import Console
+
+
+def test_a_newcomer_classifies_in_two_clicks_and_nothing_is_left(visitor, tmp_path):
+    with Console(tmp_path, "--demo") as console:
+        person = visitor(console)
+        person.looks_right("classify-empty")
+        for species in ("setosa", "virginica"):
+            person.page.get_by_role("button", name=species).click()
+            person.press("Classify")
+            expect(person.page.locator("#label")).to_have_text(species)
+        person.looks_right("classify")
+        person.follow("Catalogue")
+        expect(person.page.locator(".model h2")).to_have_text(["lab/iris", "lab/wine"])
+        person.looks_right("catalogue")
+        person.follow("Classify")
+        person.looks_right("tokens")
+        person.follow("Classify with lab/wine")
+        person.page.get_by_role("button", name="cultivar 2").click()
+        person.press("Classify")
+        expect(person.page.locator("#label")).to_have_text("cultivar 2")
+        person.follow("Clustering")
+        person.sees("Waiting for you")
+        person.page.goto(console.origin)
+        person.looks_right("locked")
+    assert console.process.returncode == 0
+    assert list(console.temporary.iterdir()) == []
+    assert not console.home.exists()
