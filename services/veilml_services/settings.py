@@ -67,6 +67,9 @@ class StoreSettings(ServiceSettings):
     password_hashers: PositiveInt = 2
     quota_versions: PositiveInt = 1000
     quota_bytes: PositiveInt = 2 << 30
+    quota_jobs: PositiveInt = 100
+    job_days: PositiveFloat = 30
+    peer_seconds: PositiveFloat = 600
     audit_days: PositiveFloat = 400
 
 
@@ -84,6 +87,10 @@ class RunnerSettings(ServiceSettings):
     redis_password: SecretStr = SecretStr("")
     redis_ca_file: Path | None = None
     redis_timeout_seconds: PositiveFloat = 2
+    peer_listen: Address = "127.0.0.1:7444"
+    peer_runners: Annotated[str, Field(pattern=rf"^([\w.-]+={_HOST_AND_PORT}(,|$))*$")] = ""
+    peer_ca_dir: Path = Path("peers")
+    max_jobs: PositiveInt = 2
     session_seconds: PositiveInt = 900
     max_streams: PositiveInt = 8
     session_memory_bytes: PositiveInt = 128 << 20

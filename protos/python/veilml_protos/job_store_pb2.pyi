@@ -188,19 +188,12 @@ class LeaseJobRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    RUNNING_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def running(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The jobs that it is working on."""
-
     def __init__(
         self,
-        *,
-        running: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["running", b"running"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,6 +5,7 @@ from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 from veilml_services.common.server import Service
 from veilml_services.runner.access import TEND_SECONDS, Access
 from veilml_services.runner.classification import Classification
+from veilml_services.runner.jobs.wiring import serve_jobs
 from veilml_services.runner.key_holder_client import KeyHolderClient
 from veilml_services.runner.session_store import open_session_store
 from veilml_services.runner.sessions import Sessions
@@ -34,4 +35,5 @@ def run() -> None:
         Classification(sessions, access, key_holder, gate, settings.max_streams),
         classification_pb2.DESCRIPTOR,
     )
+    serve_jobs(service, settings, gate)
     service.run()

@@ -150,3 +150,58 @@ audit_events = Table(
     Column("unique_key", Text, unique=True),  # finds the event for a later use, or a repeated request
     Index(None, "owner", "id"),
 )
+
+jobs = Table(
+    "jobs",
+    metadata,
+    required("id", Text, primary_key=True),
+    required("proposer", Text, ForeignKey("accounts.name"), index=True),
+    required("peer", Text),
+    required("attempt", Text, default=""),  # the only one that may change the job
+    required("result_attempt", Text, default=""),
+    required("state", Integer, index=True),
+    required("revision", Integer, default=1),
+    required("setbacks", Integer, default=0),  # attempts since the last new checkpoint
+    required("leads", Boolean),
+    required("postponed", Boolean, default=False),  # until the peer says that it is ready
+    required("started", Boolean, default=False),
+    required("erased", Boolean, default=True),  # false while deleted shares may still be on disk
+    required("created_at", Double),
+    required("expires_at", Double),
+    required("contact_at", Double),
+    required("lease_until", Double, default=0),
+    required("progress", LargeBinary, default=b""),
+    required("problem", LargeBinary, default=b""),
+    required("terms", LargeBinary),
+    required("start", LargeBinary),
+)
+
+# A proposer who is no owner has no position, and an owner who has not joined has no tag.
+job_members = Table(
+    "job_members",
+    metadata,
+    required("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    required("account", Text, ForeignKey("accounts.name"), primary_key=True, index=True),
+    Column("position", Integer),
+    required("rows", Integer, default=0),
+    Column("tag", LargeBinary),
+    required("row_ids", LargeBinary, default=b""),
+    Column("blob_id", Text, ForeignKey("blobs.id"), index=True),
+)
+
+job_checkpoints = Table(
+    "job_checkpoints",
+    metadata,
+    required("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    required("attempt", Text, primary_key=True),
+    required("step", Integer, primary_key=True),
+    required("data", LargeBinary),
+)
+
+job_results = Table(
+    "job_results",
+    metadata,
+    required("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    required("summary", LargeBinary),
+    required("labels", LargeBinary),
+)

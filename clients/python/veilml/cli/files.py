@@ -49,7 +49,9 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def _ranges(ctx: click.Context, _: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+def parse_ranges(
+    ctx: click.Context, _: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[float, float]]:
     ranges = {}
     for text in texts:
         name, _equals, span = text.rpartition("=")
@@ -65,7 +67,7 @@ range_option = click.option(
     "--range",
     "ranges",
     multiple=True,
-    callback=_ranges,
+    callback=parse_ranges,
     metavar="COL=LOW:HIGH",
     help="Declare the public range of a numeric column. Repeatable.",
 )

@@ -39,6 +39,9 @@ SECTIONS = {
         "models": ("catalogue", "List the catalogue, or show one model."),
         "classify": ("classify", "Label rows that the cloud cannot read."),
     },
+    "Pool rows": {
+        "cluster": ("cluster", "Run k-means with other owners, on two servers that cannot read the rows."),
+    },
 }
 COMMANDS = {name: module for section in SECTIONS.values() for name, (module, _) in section.items()}
 SYNONYMS = {"predict": "classify", "fit": "train", "list": "models", "ls": "models", "start": "up"}

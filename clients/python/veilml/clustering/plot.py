@@ -4,10 +4,10 @@ import os
 import warnings
 from typing import IO
 
-import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from veilml.clustering.projection import project
 from veilml.clustering.result import ClusterResult
 from veilml.clustering.rows import Floats
 from veilml_core.errors import InputError
@@ -16,31 +16,19 @@ MAX_POINTS = 50_000
 
 
 def draw(result: ClusterResult, rows: Floats) -> Figure:
-    every = -(-len(rows) // MAX_POINTS)
-    rows, labels, shown = rows[::every], result.labels_[::every], np.flatnonzero(~result.blank_)
-    centres = result.cluster_centers_[shown][:, result.job.terms.positions(result.owner)]
-    names = [column.name for column in result.own_columns]
-    if len(names) == 1:
-        rows, centres = np.column_stack([rows, labels]), np.column_stack([centres, shown])
-        names.append("cluster")
-    elif len(names) > 2:
-        scale = result.job.terms.grid.steps[result.job.terms.positions(result.owner)]
-        scale, mean = scale / scale.max(), rows.mean(axis=0)
-        rows, centres = (rows - mean) / scale, (centres - mean) / scale
-        directions = np.linalg.eigh(rows.T @ rows)[1][:, :-3:-1]
-        rows, centres = rows @ directions, centres @ directions
-        names = ["first principal component", "second principal component"]
+    view = project(result, rows, MAX_POINTS)
+    rows, labels, centres, names = view.rows, view.labels, view.centres, view.axes
     figure = Figure(figsize=(8, 6), dpi=120, layout="constrained")
     axes = figure.subplots()
     palette = colormaps["tab10" if len(result.blank_) <= 10 else "tab20"]
     size = 16 if len(rows) < 2000 else 4
     axes.scatter(*rows.T, c=palette(labels % palette.N), s=size, linewidths=0, rasterized=True)
     axes.scatter(*centres.T, c="black", marker="X", s=110, edgecolors="white", label="centroids of all rows")
-    for cluster, centre in zip(shown, centres, strict=True):
+    for cluster, centre in zip(view.clusters, centres, strict=True):
         axes.annotate(str(cluster), centre, xytext=(7, 7), textcoords="offset points", fontweight="bold")
     axes.set_xlabel(names[0], parse_math=False)
     axes.set_ylabel(names[1], parse_math=False)
-    sample = f" (1 in {every} shown)" if every > 1 else ""
+    sample = f" ({len(rows):,} shown)" if len(rows) < len(result.labels_) else ""
     axes.set_title(f"{len(result.labels_):,} rows of {result.owner}{sample}", parse_math=False)
     figure.legend(loc="outside lower right", frameon=False)
     return figure

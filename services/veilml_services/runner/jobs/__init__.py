@@ -1,0 +1,1 @@
+"""Clustering with a peered deployment's runner."""

@@ -1,0 +1,61 @@
+"""A stream between two runners that counts what crosses it."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from veilml_core.link import LANES_IN_FLIGHT, Link, Wire
+from veilml_core.parallel import Gate
+from veilml_protos.links import LinkStream
+
+Result = TypeVar("Result")
+
+
+class CountedLink(Link):
+    """A round trip is a wait for data after sending some. Of threads side by side, the longest counts."""
+
+    def __init__(self, transmit: Callable[[int, bytes], None], gate: Gate) -> None:
+        def counted(lane: int, data: bytes) -> None:
+            transmit(lane, data)
+            self._count(data, sent=True)
+
+        super().__init__(counted, gate)
+        self.bytes = self.frames = self.round_trips = 0
+        self._counting = threading.Lock()
+        self._begin_stage()
+
+    def run(self, task: Callable[[Wire], Result]) -> Result:
+        self._begin_stage()
+        return super().run(task)
+
+    def map(
+        self, tasks: Iterable[Callable[[Wire], Result]], lanes: int = LANES_IN_FLIGHT
+    ) -> Iterator[Result]:
+        self._begin_stage()
+        return super().map(tasks, lanes)
+
+    def get(self, lane: int) -> bytes:
+        data = super().get(lane)
+        self._count(data, sent=False)
+        return data
+
+    def _begin_stage(self) -> None:
+        self._before = self.round_trips
+        self._threads: dict[int, tuple[int, bool]] = {}  # round trips so far, and whether it last sent
+
+    def _count(self, data: bytes, *, sent: bool) -> None:
+        with self._counting:
+            trips, had_sent = self._threads.get(threading.get_ident(), (self._before, False))
+            trips += had_sent and not sent
+            self._threads[threading.get_ident()] = trips, sent
+            self.round_trips = max(self.round_trips, trips)
+            self.bytes += len(data)
+            self.frames += 1
+
+
+class CountedStream(LinkStream):
+    link: CountedLink
+
+    def __init__(self, message_type: Callable[..., Any], peer: str, gate: Gate) -> None:
+        super().__init__(message_type, peer)
+        self.link = CountedLink(self._transmit, gate)

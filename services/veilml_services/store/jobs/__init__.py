@@ -1,0 +1,1 @@
+"""Clustering jobs: their terms, shares, leases and results."""

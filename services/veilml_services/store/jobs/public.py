@@ -1,0 +1,175 @@
+"""Clustering as owners call it."""
+
+import threading
+import time
+from collections.abc import Iterator
+
+from grpc import ServicerContext as Call
+from sqlalchemy import Connection, func, select
+
+from veilml_core.errors import InputError, Reason, VeilError, malformed
+from veilml_protos import clustering_pb2 as pb
+from veilml_protos.jobs import CHUNK_BYTES, UNFINISHED, Terms, error_of, terms_differ
+from veilml_services.common.logs import log
+from veilml_services.settings import StoreSettings
+from veilml_services.store.accounts import DAY, lock_account
+from veilml_services.store.checks import clean_token, page_size, split_page
+from veilml_services.store.database import Database, upsert
+from veilml_services.store.jobs import joining, records
+from veilml_services.store.jobs.news import QUEUE, News
+from veilml_services.store.public import caller_of
+from veilml_services.store.tables import accounts, job_members, job_results, jobs
+
+MAX_WAIT_SECONDS = 20
+KEPT_PER_UNFINISHED = 100  # how many more jobs than `quota_jobs` a proposer may have on record
+_CLOCK_SKEW = 600
+_MAX_PAGE = 25  # of the longest terms, so many fit in a message
+
+
+class Clustering:
+    def __init__(self, database: Database, settings: StoreSettings, news: News) -> None:
+        self._database, self._settings, self._news = database, settings, news
+        self._waiting_room = threading.Semaphore(settings.threads // 4)  # a wait takes a thread
+
+    def ProposeJob(self, request: pb.ProposeJobRequest, call: Call) -> pb.ProposeJobResponse:
+        caller, terms = caller_of(self._database, call), Terms.from_bytes(request.terms)
+        peer, now = self._check_proposal(caller, terms, request.start), time.time()
+        job = {
+            "id": terms.id,
+            "proposer": caller,
+            "peer": peer,
+            "leads": terms.servers[1] == peer,
+            "state": pb.JOB_STATE_OPEN,
+            "created_at": now,
+            "expires_at": terms.expires.timestamp(),
+            "contact_at": now,
+            "terms": request.terms,
+            "start": request.start,
+        }
+        positions = {caller: None} | {owner: place for place, owner in enumerate(terms.owners)}
+        with self._database.write() as connection:
+            lock_account(connection, caller)
+            if not connection.scalar(
+                upsert(connection, jobs).on_conflict_do_nothing().returning(jobs.c.id), job
+            ):
+                earlier = records.find(connection, terms.id)
+                if earlier is None or earlier.terms != request.terms:
+                    raise terms_differ()
+                return pb.ProposeJobResponse()
+            self._check_accounts(connection, terms)
+            members = [
+                {"job_id": terms.id, "account": name, "position": at} for name, at in positions.items()
+            ]
+            connection.execute(job_members.insert(), members)
+        log.info("job proposed", job=terms.id, account=caller, peer=peer)
+        return pb.ProposeJobResponse()
+
+    def JoinJob(self, requests: Iterator[pb.JoinJobRequest], call: Call) -> pb.JoinJobResponse:
+        job_id, view = joining.join(self._database, self._settings, caller_of(self._database, call), requests)
+        self._news.tell(job_id, *([] if view.state == pb.JOB_STATE_OPEN else [QUEUE]))
+        return pb.JoinJobResponse(job=view)
+
+    def GetJob(self, request: pb.GetJobRequest, call: Call) -> pb.GetJobResponse:
+        caller = caller_of(self._database, call)
+        waits = request.wait_seconds > 0 and self._waiting_room.acquire(blocking=False)
+        try:
+            for _ in self._news.chances(
+                request.id, min(request.wait_seconds, MAX_WAIT_SECONDS) if waits else 0
+            ):
+                with self._database.read(snapshot=True) as connection:
+                    job, _member = records.find_own(connection, request.id, caller)
+                    view = records.view(job, records.joined(connection, job))
+                if job.revision != request.known_revision or not call.is_active():
+                    break
+        finally:
+            if waits:
+                self._waiting_room.release()
+        return pb.GetJobResponse(job=view)
+
+    def GetJobResult(self, request: pb.GetJobResultRequest, call: Call) -> Iterator[pb.GetJobResultResponse]:
+        caller = caller_of(self._database, call)
+        with self._database.read(snapshot=True) as connection:
+            job, member = records.find_own(connection, request.id, caller)
+            if member.position is None:
+                raise VeilError(Reason.FORBIDDEN, "Only a job's owners get its result.")
+            if job.state != pb.JOB_STATE_DONE:
+                why = None if job.state in UNFINISHED else records.problem(job)
+                raise error_of(why) if why else VeilError(Reason.JOB_STATE, "The job is not done.")
+            earlier = [other for other in records.joined(connection, job) if other.position < member.position]
+            first = 0 if Terms.from_bytes(job.terms).by_columns else sum(other.rows for other in earlier)
+            own = func.substr(job_results.c.labels, first + 1, member.rows, type_=job_results.c.labels.type)
+            query = select(job_results.c.summary, own).where(job_results.c.job_id == job.id)
+            summary, labels = connection.execute(query).one()
+        yield pb.GetJobResultResponse(
+            attempt=job.result_attempt, summary=summary, labels=labels[:CHUNK_BYTES]
+        )
+        for start in range(CHUNK_BYTES, len(labels), CHUNK_BYTES):
+            yield pb.GetJobResultResponse(labels=labels[start : start + CHUNK_BYTES])
+
+    def CancelJob(self, request: pb.CancelJobRequest, call: Call) -> pb.CancelJobResponse:
+        caller = caller_of(self._database, call)
+        with self._database.write() as connection:
+            job, _ = records.find_own(connection, request.id, caller, lock=True)
+            if job.state in UNFINISHED:
+                why = VeilError(Reason.JOB_STATE, f"The job was cancelled by {caller}.", "Propose a new one.")
+                job = records.end(connection, job, pb.JOB_STATE_CANCELLED, why)
+            view = records.view(job, records.joined(connection, job))
+        self._news.tell(job.id)
+        return pb.CancelJobResponse(job=view)
+
+    def ListJobs(self, request: pb.ListJobsRequest, call: Call) -> pb.ListJobsResponse:
+        caller, size = caller_of(self._database, call), min(page_size(request.page_size), _MAX_PAGE)
+        query = select(jobs).join(job_members).where(job_members.c.account == caller)
+        if token := clean_token(request.page_token, r"\d{1,12}\.\d{1,20}/[0-9a-f]{16}"):
+            created, last = float(token.partition("/")[0]), token.partition("/")[2]
+            query = query.where(
+                (jobs.c.created_at < created) | (jobs.c.created_at == created) & (jobs.c.id > last)
+            )
+        with self._database.read(snapshot=True) as connection:
+            found = connection.execute(
+                query.order_by(jobs.c.created_at.desc(), jobs.c.id).limit(size + 1)
+            ).all()
+            page, token = split_page(found, size, lambda job: f"{job.created_at!r}/{job.id}")
+            views = [records.view(job, records.joined(connection, job)) for job in page]
+        return pb.ListJobsResponse(jobs=views, next_page_token=token)
+
+    def _check_proposal(self, caller: str, terms: Terms, start: bytes) -> str:
+        """Returns the other server's name."""
+        settings = self._settings
+        others = set(terms.servers) - {settings.deployment_name}
+        if len(others) != 1 or not others <= {
+            entry.partition("=")[0] for entry in settings.peers.split(",")
+        } - {""}:
+            message = f"The job's servers are not {settings.deployment_name} and one of its peers."
+            raise VeilError(Reason.UNKNOWN_PEER, message)
+        if terms.proposer != caller:
+            raise VeilError(Reason.FORBIDDEN, "The terms name another proposer.")
+        if len(start) != 8 * terms.n_clusters * len(terms.columns) * terms.given_start:
+            raise malformed("The share of the first centroids does not fit the terms.")
+        if not 0 < terms.expires.timestamp() - time.time() <= settings.job_days * DAY + _CLOCK_SKEW:
+            message = (
+                f"At {settings.deployment_name}, a job must end within the next {settings.job_days:g} days."
+            )
+            raise InputError(message, "Give other days, or check this machine's clock.")
+        return others.pop()
+
+    def _check_accounts(self, connection: Connection, terms: Terms) -> None:
+        """The proposer's quota, with this job counted, and that the owners exist."""
+        quota, states = self._settings.quota_jobs, jobs.c.state
+        counts = select(func.count().filter(states.in_(UNFINISHED)), func.count())
+        unfinished, kept = connection.execute(counts.where(jobs.c.proposer == terms.proposer)).one()
+        if unfinished > quota:
+            raise VeilError(
+                Reason.QUOTA_EXCEEDED, f"You already have {quota} unfinished jobs.", "Cancel one."
+            )
+        if kept > quota * KEPT_PER_UNFINISHED:
+            raise VeilError(
+                Reason.QUOTA_EXCEEDED, "You have too many jobs on record.", "Wait until some expire."
+            )
+        known = set(connection.scalars(select(accounts.c.name).where(accounts.c.name.in_(terms.owners))))
+        for owner in terms.owners:
+            if owner not in known:
+                message = f"There is no account {owner} at {self._settings.deployment_name}."
+                raise VeilError(
+                    Reason.ACCOUNT_NOT_FOUND, message, "Each owner must register at both servers."
+                )

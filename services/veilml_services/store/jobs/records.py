@@ -1,0 +1,107 @@
+"""Reading and changing a job's rows. Whoever changes a job locks its row first."""
+
+import time
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from veilml_core.errors import Reason, VeilError
+from veilml_protos import clustering_pb2 as pb
+from veilml_protos.jobs import JOB_ID, problem_of
+from veilml_services.common import metrics
+from veilml_services.store import blobs
+from veilml_services.store.checks import timestamp
+from veilml_services.store.tables import job_checkpoints, job_members, job_results, jobs
+
+Record = Row[*tuple[Any, ...]]
+
+READY = (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING)  # every owner has joined
+
+_THE_JOB = jobs.c.id == bindparam("job")
+_FIND = select(jobs).where(_THE_JOB)
+_LOCK = _FIND.with_for_update()
+_CHANGE = jobs.update().where(_THE_JOB).returning(jobs)
+_JOINED = (
+    select(job_members)
+    .where(job_members.c.job_id == bindparam("job"), job_members.c.tag.is_not(None))
+    .order_by(job_members.c.position)
+)
+_MEMBER = select(job_members).where(
+    job_members.c.job_id == bindparam("job"), job_members.c.account == bindparam("account")
+)
+
+
+def state_word(state: int) -> str:
+    return pb.JobState.Name(state).removeprefix("JOB_STATE_").lower()
+
+
+def not_found() -> VeilError:
+    return VeilError(Reason.JOB_NOT_FOUND, "You have no such job at this server.")
+
+
+def find(connection: Connection, job_id: str, *, lock: bool = False) -> Record | None:
+    if not JOB_ID.fullmatch(job_id):
+        return None
+    return connection.execute(_LOCK if lock else _FIND, {"job": job_id}).first()
+
+
+def find_own(
+    connection: Connection, job_id: str, account: str, *, lock: bool = False
+) -> tuple[Record, Record]:
+    """The job, and the account's place in it."""
+    job = find(connection, job_id, lock=lock)
+    member = job and connection.execute(_MEMBER, {"job": job_id, "account": account}).first()
+    if not (job and member):
+        raise not_found()
+    return job, member
+
+
+def joined(connection: Connection, job: Record) -> list[Record]:
+    return list(connection.execute(_JOINED, {"job": job.id}))
+
+
+def uploads(members: list[Record]) -> list[pb.JobUpload]:
+    return [pb.JobUpload(owner=member.account, rows=member.rows, tag=member.tag) for member in members]
+
+
+def shown_state(job: Record) -> "pb.JobState.ValueType":
+    if job.state not in READY:
+        return job.state
+    if job.problem:
+        return pb.JOB_STATE_WAITING_FOR_PEER
+    return job.state if job.lease_until > time.time() else pb.JOB_STATE_QUEUED
+
+
+def problem(job: Record) -> pb.JobProblem | None:
+    return pb.JobProblem.FromString(job.problem) if job.problem else None
+
+
+def view(job: Record, members: list[Record]) -> pb.Job:
+    return pb.Job(
+        terms=job.terms,
+        state=shown_state(job),
+        uploads=uploads(members),
+        progress=pb.JobProgress.FromString(job.progress),
+        problem=problem(job),
+        revision=job.revision,
+        create_time=timestamp(job.created_at),
+    )
+
+
+def change(connection: Connection, job: Record, **values: Any) -> Record:
+    return connection.execute(_CHANGE, {"job": job.id, "revision": job.revision + 1, **values}).one()
+
+
+def end(
+    connection: Connection, job: Record, state: int, error: VeilError | None = None, **values: Any
+) -> Record:
+    """Fence off any runner, and drop all that is secret but a finished job's result."""
+    own = job_members.c.job_id == job.id
+    blobs.discard(connection, [member.blob_id for member in joined(connection, job) if member.blob_id])
+    connection.execute(job_members.update().where(own).values(blob_id=None, row_ids=b""))
+    connection.execute(job_checkpoints.delete().where(job_checkpoints.c.job_id == job.id))
+    if state != pb.JOB_STATE_DONE:
+        connection.execute(job_results.delete().where(job_results.c.job_id == job.id))
+    metrics.JOBS_ENDED.labels(state_word(state)).inc(job.state != pb.JOB_STATE_DONE)
+    why = problem_of(error).SerializeToString() if error else b""
+    return change(connection, job, state=state, problem=why, attempt="", start=b"", erased=False, **values)
