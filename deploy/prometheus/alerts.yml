@@ -57,6 +57,19 @@ groups:
         annotations:
           summary: One Score or Decide call in twenty takes over a second. Add runners.
 
+      - alert: VeilmlPeerUnreachable
+        expr: max by (peer) (veilml_peer_up) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No runner reaches the peer {{ $labels.peer }}, so its clustering jobs wait."
+
+      - alert: VeilmlJobsFailing
+        expr: sum(increase(veilml_jobs_ended_total{state="failed"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A clustering job has failed. Read the runners' logs.
+
       - alert: VeilmlPasswordGuessing
         expr: sum(rate(veilml_refusals_total{reason=~"WRONG_PASSWORD|TOO_MANY_LOGINS"}[5m])) > 1
         for: 10m

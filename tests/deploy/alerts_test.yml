@@ -88,6 +88,27 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: More than one login a second fails.}
 
+  - name: clustering
+    interval: 1m
+    input_series:
+      - {series: 'veilml_peer_up{peer="bank", instance="a"}', values: 0x20}
+      - {series: 'veilml_peer_up{peer="bank", instance="b"}', values: 1x4 0x15}
+      - {series: 'veilml_jobs_ended_total{state="cancelled"}', values: 0+1x20}
+      - {series: 'veilml_jobs_ended_total{state="failed"}', values: 0x14 1x5}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: VeilmlPeerUnreachable}
+      - {eval_time: 12m, alertname: VeilmlJobsFailing}
+      - eval_time: 16m
+        alertname: VeilmlPeerUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning, peer: bank}
+            exp_annotations: {summary: "No runner reaches the peer bank, so its clustering jobs wait."}
+      - eval_time: 16m
+        alertname: VeilmlJobsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A clustering job has failed. Read the runners' logs.}
+
   - name: a certificate with 30 days and 5 minutes left
     interval: 1m
     input_series:

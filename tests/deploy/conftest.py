@@ -1,6 +1,6 @@
 import pytest
 
-from tests.deploy.compose import Compose
+from tests.deploy.compose import PEERED, Compose
 from tests.deploy.image import Image
 
 
@@ -10,7 +10,7 @@ def image(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def compose(image):
-    with Compose(image, "compose.yaml") as project:
+def peered(image):
+    with Compose(image, *PEERED) as project:
         project.up()
         yield project

@@ -1,38 +1,64 @@
 import os
+import shutil
+
+import numpy as np
+import pytest
 
 import veilml
 from tests.deploy import journeys
-from tests.deploy.compose import Compose, read_project
+from tests.deploy.compose import PEERED, Compose, read_project
 from tests.deploy.tools import SERVICES
 
 TLS = {"ca.crt", "tls.crt", "tls.key"}
-FILES = ("compose.yaml",)
 
 
-def connect(compose, **login):
-    ca_file = compose.containers["model-store"].volumes["/secrets"] / "ca.crt"
-    return veilml.connect(compose.from_outside("localhost", 7440), ca_file, **login)
+@pytest.fixture
+def compose(image):
+    with Compose(image, "compose.yaml") as project:
+        project.up()
+        yield project
 
 
-def test_it_classifies_and_keeps_everything_over_a_restart_and_a_rotation(compose):
-    with connect(compose) as client:
+def test_it_classifies_after_a_rotation_a_restart_and_a_restore(compose, image):
+    with compose.connect() as client:
         client.register("alice", journeys.PASSWORD)
         token = journeys.publish(client)
         journeys.assert_classifies(client, token)
     compose.execute(compose.containers["key-holder"], ["veilml-service", "rotate-key"])
     compose.down()
     compose.up()
-    with connect(compose, account="alice", password=journeys.PASSWORD) as client:
+    with compose.connect(account="alice", password=journeys.PASSWORD) as client:
         journeys.assert_classifies(client, token)
 
+    backup = compose.folder / "backup.gz"
+    compose.execute(compose.containers["model-store"], ["veilml-service", "backup", str(backup)])
+    with Compose(image, "compose.yaml") as empty:
+        shutil.copy(compose.volume("keys") / "keys.json", empty.volume("keys"))
+        empty.up("postgres")
+        empty.execute(empty.containers["model-store"], ["veilml-service", "restore", str(backup)])
+        empty.up()
+        with empty.connect(account="alice", password=journeys.PASSWORD) as client:
+            journeys.assert_classifies(client, token)
 
-def test_each_container_has_only_its_own_secrets(compose):
-    seen = {
-        name: {file.name for file in container.volumes["/secrets"].iterdir()}
-        for name, container in compose.containers.items()
-        if "/secrets" in container.volumes
-    }
-    assert seen == {
+
+def test_the_peer_file_runs_a_clustering_job(peered):
+    start = np.array([[2.0, 2.0], [8.0, 7.0]])
+    rows = start[np.arange(40) % 2] + np.random.default_rng(0).uniform(-1, 1, (40, 2))
+    with peered.connect(7440) as first, peered.connect(7450) as second:
+        for client in (first, second):
+            client.register("alice", journeys.PASSWORD)
+        journeys.assert_classifies(second, journeys.publish(second))
+        alice = veilml.ClusterClient(first, second)
+        bounds = {"x": (0, 10), "y": (0, 10)}
+        job = alice.propose(veilml.KMeans(n_clusters=2, init=start), bounds=bounds, owners=["alice"])
+        alice.join(job, rows)
+        result = alice.result(job, timeout=120)
+    assert list(result.labels_) == [0, 1] * 20
+    assert np.allclose(result.cluster_centers_, [rows[::2].mean(0), rows[1::2].mean(0)], atol=0.01)
+
+
+def test_each_container_has_only_its_own_secrets(peered):
+    expected = {
         "model-store": TLS | {"database-password"},
         "key-holder": TLS,
         "protocol-runner": TLS | {"redis-password"},
@@ -40,26 +66,31 @@ def test_each_container_has_only_its_own_secrets(compose):
         "postgres": TLS | {"database-password"},
         "grafana": {"grafana-password"},
     }
-    for name in seen:
-        user = int(compose.services[name].get("user", "10001").partition(":")[0])
-        for file in compose.containers[name].volumes["/secrets"].iterdir():
+    for name, container in peered.containers.items():
+        if name.endswith(("init", "prometheus")):
+            continue
+        files = list(container.volumes["/secrets"].iterdir())
+        assert {file.name for file in files} == expected[name.removeprefix("peer-")]
+        user = int(peered.services[name].get("user", "10001").partition(":")[0])
+        for file in files:
             assert file.stat().st_mode & 0o077 == 0
-            assert compose.owners[file] == (os.geteuid() or user)
+            assert peered.owners[file] == (os.geteuid() or user)
 
 
 def test_no_volume_is_shared_except_with_init():
     users = {}
-    for name, service in read_project(*FILES).items():
+    for name, service in read_project(*PEERED).items():
         for mount in service["volumes"]:
             if mount["type"] == "volume":
                 users.setdefault(mount["source"], set()).add(name)
-    assert users["keys"] == {"key-holder"}
-    assert users["authority"] == {"init"}
+    for side in ("", "peer-"):
+        assert users[f"{side}keys"] == {f"{side}key-holder"}
+        assert users[f"{side}authority"] == {f"{side}init"}
     assert all(len({name for name in names if not name.endswith("init")}) <= 1 for names in users.values())
 
 
 def test_containers_are_confined_and_ports_are_on_loopback():
-    for name, service in read_project(*FILES).items():
+    for name, service in read_project(*PEERED).items():
         assert service["read_only"] and service["cap_drop"] == ["ALL"]
         if name.endswith("init"):
             assert service["network_mode"] == "none"
@@ -69,7 +100,7 @@ def test_containers_are_confined_and_ports_are_on_loopback():
 
 
 def test_a_public_host_opens_only_the_two_client_ports():
-    services = read_project(*FILES, VEILML_HOST="ml.example.org", VEILML_BIND="0.0.0.0")
+    services = read_project("compose.yaml", VEILML_HOST="ml.example.org", VEILML_BIND="0.0.0.0")
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert {port["published"] for port in ports if port["host_ip"] != "127.0.0.1"} == {"7440", "7443"}
     assert services["model-store"]["environment"]["VEILML_RUNNER_ADDRESS"] == "ml.example.org:7443"
@@ -82,3 +113,17 @@ def test_certificates_bear_the_names_that_callers_use(image):
             names = journeys.names_in((project.volume(f"{name}-secrets") / "tls.crt").read_bytes())
             assert name in names
             assert ("ml.example.org" in names) == (name in ("model-store", "protocol-runner"))
+
+
+def test_a_remote_peer_gets_the_settings_of_the_local_one():
+    given = {
+        "VEILML_DEPLOYMENT_NAME": "a",
+        "VEILML_PEERS": "b=b.example:7440",
+        "VEILML_PEER_RUNNERS": "b=b.example:7444",
+    }
+    remote, local = read_project("compose.yaml", "compose.remote-peer.yaml", **given), read_project(*PEERED)
+    for name in SERVICES:
+        assert remote[name]["environment"] == {
+            variable: given.get(variable, value) for variable, value in local[name]["environment"].items()
+        }
+    assert 7444 in [port["target"] for port in remote["protocol-runner"]["ports"]]

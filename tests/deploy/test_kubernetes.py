@@ -128,7 +128,6 @@ def test_making_secrets_again_never_loses_a_key(api, folder, tmp_path):
 def test_who_reaches_what(trial):
     callers = {name: name for name in (*trial.pods, "stranger")}
     callers |= {"outside": OUTSIDE, "prometheus": {"veilml-metrics": "allowed"}}
-    # A pod that no policy names can open no connection, and the databases open none.
     clients = {"outside", "prometheus"}
     reached = {
         (name, port["containerPort"]): {
@@ -148,6 +147,13 @@ def test_who_reaches_what(trial):
     }
     assert not any(trial.allows("key-holder", OUTSIDE, port) for port in (53, 443, 5432, 6379, 7441))
     assert trial.allows("key-holder", {"kubernetes.io/metadata.name": "kube-system"}, 53)
+
+
+def test_a_peer_reaches_only_the_runners():
+    production = Manifests("production")
+    assert [name for name in SERVICES if production.allows(OUTSIDE, name, 7444)] == ["protocol-runner"]
+    assert [name for name in SERVICES if production.allows(name, OUTSIDE, 7444)] == ["protocol-runner"]
+    assert not production.allows(OUTSIDE, "key-holder", 7442)
 
 
 def test_services_survive_a_rollout_and_a_drained_node(manifests):

@@ -19,11 +19,11 @@ QUERIES = [
 
 
 @pytest.fixture(scope="module")
-def query(compose):
+def query(peered):
     """Asks the compose file's Prometheus, once it has scraped the running services."""
 
     def ask(expression):
-        page = compose.get("prometheus", 9090, f"/api/v1/query?{urlencode({'query': expression})}")
+        page = peered.get("prometheus", 9090, f"/api/v1/query?{urlencode({'query': expression})}")
         return [series["metric"] for series in json.loads(page)["data"]["result"]]
 
     eventually(lambda: {series["job"] for series in ask("up == 1")} == set(SERVICES), ignoring=OSError)
@@ -70,11 +70,11 @@ def test_a_healthy_deployment_raises_no_alert(query):
         eventually(lambda rule=rule: query(rule["expr"]) == [], 30)
 
 
-def test_grafana_is_pointed_at_prometheus_and_at_the_dashboard(compose):
-    grafana = compose.containers["grafana"]
+def test_grafana_is_pointed_at_prometheus_and_at_the_dashboard(peered):
+    grafana = peered.containers["grafana"]
     (source,) = yaml.safe_load((DEPLOY / "grafana" / "data-source.yaml").read_text())["datasources"]
     assert source["url"] == "http://prometheus:9090"
-    assert compose.services["grafana"]["networks"].keys() & compose.services["prometheus"]["networks"].keys()
+    assert peered.services["grafana"]["networks"].keys() & peered.services["prometheus"]["networks"].keys()
     (provider,) = yaml.safe_load((DEPLOY / "grafana" / "provider.yaml").read_text())["providers"]
     assert f"{provider['options']['path']}/dashboard.json" in grafana.files
     assert all(file.is_file() for file in grafana.files.values())
