@@ -131,8 +131,7 @@ def join(
     """
 
     def approve(offered: "Job", cautions: list[str]) -> None:
-        if not as_json:
-            cluster_output.note_terms(offered)
+        cluster_output.note_terms(offered)
         for caution in cautions:
             output.warn(caution)
         if not yes:

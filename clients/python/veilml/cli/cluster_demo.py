@@ -36,9 +36,7 @@ def demo(plot: str | None, as_json: bool) -> None:
         owners = {name: pair.register(name) for name in rows}
         started = time.perf_counter()
         job = owners["alice"].propose(KMeans(len(GROUPS), n_init=2), BOUNDS, list(owners))
-        step(
-            f"2. alice proposes {len(GROUPS)} clusters of her and bob's patients, by age and blood pressure."
-        )
+        step(f"2. alice proposes {len(GROUPS)} clusters of her and bob's patients, by age and pressure.")
         for name, owner in owners.items():
             owner.join(job, rows[name])
         step(
@@ -58,9 +56,7 @@ def demo(plot: str | None, as_json: bool) -> None:
         return output.print_json(cluster_output.result_fields(result) | {"disagreements": disagreements})
     output.heading("What alice sees", spaced=True)
     cluster_output.show_result(result)
-    output.say(
-        f"  Checked in the clear: {len(pooled) - disagreements} of {len(pooled)} rows have the nearest one."
-    )
+    output.say(f"  Checked in the clear: {len(pooled) - disagreements} of {len(pooled)} labels are right.")
     output.heading("What each server saw", spaced=True)
     output.fields(
         [

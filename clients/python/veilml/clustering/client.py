@@ -174,7 +174,7 @@ class ClusterClient:
             future.add_done_callback(lambda ended, side=side: news.put((side, ended)))  # type: ignore[misc]
         deadline = None if timeout is None else time.monotonic() + timeout
         views: dict[int, pb.Job] = {}
-        shares = []
+        shares: list[list[pb.GetJobResultResponse]] = []
         try:
             while len(shares) < 2:
                 side, item = news.get(timeout=deadline and max(0, deadline - time.monotonic()))

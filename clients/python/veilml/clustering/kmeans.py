@@ -81,7 +81,7 @@ class KMeans:
         value = getattr(self, name)
         if not isinstance(value, Real) or value % 1 != 0:
             raise InputError(f"{name} must be a whole number, not {value!r}.")
-        return int(value // 1)
+        return int(float(value))
 
 
 def _listed(names: Any) -> list[Any]:

@@ -22,8 +22,16 @@ def draw(result: ClusterResult, rows: Floats) -> Figure:
     axes = figure.subplots()
     palette = colormaps["tab10" if len(result.blank_) <= 10 else "tab20"]
     size = 16 if len(rows) < 2000 else 4
-    axes.scatter(*rows.T, c=palette(labels % palette.N), s=size, linewidths=0, rasterized=True)
-    axes.scatter(*centres.T, c="black", marker="X", s=110, edgecolors="white", label="centroids of all rows")
+    axes.scatter(rows[:, 0], rows[:, 1], c=palette(labels % palette.N), s=size, linewidths=0, rasterized=True)
+    axes.scatter(
+        centres[:, 0],
+        centres[:, 1],
+        c="black",
+        marker="X",
+        s=110,
+        edgecolors="white",
+        label="centroids of all rows",
+    )
     for cluster, centre in zip(view.clusters, centres, strict=True):
         axes.annotate(str(cluster), centre, xytext=(7, 7), textcoords="offset points", fontweight="bold")
     axes.set_xlabel(names[0], parse_math=False)

@@ -198,7 +198,7 @@ class Attempt:
         return progress
 
 
-def outcome_word(outcome: int) -> str:
+def outcome_word(outcome: "pb.AttemptOutcome.ValueType") -> str:
     return pb.AttemptOutcome.Name(outcome).rpartition("_")[2].lower()
 
 

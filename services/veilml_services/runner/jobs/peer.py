@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import grpc
 from cryptography import x509
@@ -34,6 +35,7 @@ class Peer:
         except ValueError:
             raise InputError(f"{ca_file} is not a PEM certificate.", hint) from None
         self._channel = replace(identity, ca=self.ca).channel(addresses, RUNNER)
+        self._check: grpc.UnaryUnaryMultiCallable[bytes, bytes]
         self._check = self._channel.unary_unary("/grpc.health.v1.Health/Check")
         self._trips: deque[float] = deque(maxlen=_REMEMBERED_TRIPS)
         self.stub = PeerServiceStub(self._channel)
@@ -80,7 +82,8 @@ def load_peers(settings: RunnerSettings, identity: Identity) -> dict[str, Peer]:
 
 def caller_among(peers: Collection[Peer], call: grpc.ServicerContext) -> Peer:
     """TLS has checked the certificate against all the peers' CAs together; this finds whose it is."""
-    for pem in call.auth_context().get("x509_pem_cert", ()):
+    presented: Any = call.auth_context().get("x509_pem_cert", ())
+    for pem in presented:
         certificate = x509.load_pem_x509_certificate(pem)
         for peer in peers:
             if peer.has_issued(certificate):

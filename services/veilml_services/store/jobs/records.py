@@ -31,7 +31,7 @@ _MEMBER = select(job_members).where(
 )
 
 
-def state_word(state: int) -> str:
+def state_word(state: "pb.JobState.ValueType") -> str:
     return pb.JobState.Name(state).removeprefix("JOB_STATE_").lower()
 
 
@@ -102,6 +102,6 @@ def end(
     connection.execute(job_checkpoints.delete().where(job_checkpoints.c.job_id == job.id))
     if state != pb.JOB_STATE_DONE:
         connection.execute(job_results.delete().where(job_results.c.job_id == job.id))
-    metrics.JOBS_ENDED.labels(state_word(state)).inc(job.state != pb.JOB_STATE_DONE)
+    metrics.JOBS_ENDED.labels(state_word(pb.JobState.ValueType(state))).inc(job.state != pb.JOB_STATE_DONE)
     why = problem_of(error).SerializeToString() if error else b""
     return change(connection, job, state=state, problem=why, attempt="", start=b"", erased=False, **values)

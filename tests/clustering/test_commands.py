@@ -1,0 +1,128 @@
+import json
+import os
+import re
+import secrets
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.client.conftest import offline  # noqa: F401
+from tests.servers import eventually
+from veilml.processes import Group
+
+GUIDE = Path(__file__).parents[2] / "docs" / "peering.md"
+TERMS = ("--bounds", "x=0:10", "--bounds", "y=0:10")
+CORNERS = "id,x,y\n" + "".join(f"p{row},{1 + 8 * (row % 2)},2.5\n" for row in range(12))
+
+
+@pytest.fixture
+def veilml(offline):  # noqa: F811
+    Path("rows.csv").write_text(CORNERS)
+    return offline
+
+
+def register(veilml, stacks):
+    name = f"owner-{secrets.token_hex(3)}"
+    for stack in stacks:
+        password = secrets.token_hex(8)
+        veilml("register", name, "--server", stack.address, "--ca-file", stack.ca_file, input=f"{password}\n")
+    return name
+
+
+def test_a_job_from_proposal_to_picture(veilml, pair):
+    bob, alice = register(veilml, pair.stacks), register(veilml, pair.stacks)
+    Path("start.csv").write_text("y,x\n2,0\n2,10\n9,5\n")
+    terms = (*TERMS, "--owner", alice, "--owner", bob, "--init", "start.csv")
+    job = veilml("cluster", "propose", "-k", 3, *terms).stdout.strip()
+    joined = veilml("cluster", "join", job, "rows.csv")
+    assert "x from 0 to 10" in joined.stderr and f"waiting for {bob}" in joined.stdout
+    assert f"{alice} (12 rows)" in veilml("cluster", "status", job, "--as", bob).stdout
+    veilml("cluster", "join", job, "-", "--as", bob, input="X;Y\n9,0;2,5\n")
+    files = ("-o", "labels.csv", "--centroids", "centroids.csv", "--plot", "mine.png")
+    shown = veilml("cluster", "result", job, *files, "--rows", "rows.csv", "--id", "id")
+    assert "1 cluster is blank (2)" in shown.stderr and "2.5000" in shown.stdout
+    assert Path("labels.csv").read_text().startswith("id,cluster\np0,0\np1,1\n")
+    assert pd.read_csv("centroids.csv").round(2).fillna(-1).values.tolist() == [
+        [0, 1, 2.5],
+        [1, 9, 2.5],
+        [2, -1, -1],
+    ]
+    assert Path("mine.png").read_bytes().startswith(b"\x89PNG")
+    assert veilml("cluster", "result", job, "--as", bob).stdout == "cluster\n1\n"
+    assert veilml.json("cluster", "result", job)["centroids"][2] is None
+    assert [(own["id"], own["state"]) for own in veilml.json("cluster", "list")] == [(job, "done")]
+    assert job in veilml("cluster", "list").stdout
+    assert (
+        "input" in veilml.error("cluster", "result", job, "--rows", "rows.csv", "-o", "rows.csv")["message"]
+    )
+    assert "--rows" in veilml.error("cluster", "result", job, "--plot", "mine.png")["hint"]
+    assert "3 rows" in veilml.error("cluster", "result", job, "--rows", "start.csv")["message"]
+
+
+def test_owners_of_columns_and_a_cancel(veilml, pair):
+    bob, alice = register(veilml, pair.stacks), register(veilml, pair.stacks)
+    proposal = ("cluster", "propose", "-k", 2, *TERMS, "--owner", f"{alice}=x", "--owner", f"{bob}=y")
+    job = veilml.json(*proposal)["id"]
+    for owner in (alice, bob):
+        veilml("cluster", "join", job, "rows.csv", "--id", "id", "--as", owner)
+    labels = veilml.json("cluster", "result", job, "--rows", "rows.csv", "--plot", "one.svg")["labels"]
+    assert labels in ([0, 1] * 6, [1, 0] * 6) and Path("one.svg").exists()
+    assert veilml.json("cluster", "cancel", veilml.json(*proposal)["id"])["state"] == "cancelled"
+
+
+def test_one_login_is_not_enough(veilml, pair):
+    register(veilml, pair.stacks[:1])
+    assert "two servers" in veilml.error("cluster", "list")["message"]
+
+
+def test_the_demo(veilml):
+    report = json.loads(veilml.process("cluster", "demo", "--json").stdout)
+    assert report["disagreements"] == 0 and len(report["centroids"]) == 3 and len(report["labels"]) == 200
+
+
+def test_the_peering_guide(veilml, tmp_path):
+    """Its commands as they stand, but on free loopback ports, and with `scp` copying between two folders."""
+    *operator, owner = re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    with closing(Group()) as group:
+        ports = {}
+
+        def on_loopback(script, own, other):
+            def moved(match):
+                side = other if match[1] in ("$PEER_HOST", "south.example.org") else own
+                if (side, match[2]) not in ports:
+                    ports[side, match[2]] = group.reserve_port()
+                return f"127.0.0.1:{ports[side, match[2]]}"
+
+            return re.sub(r"([$\w.]+):(\d{4})\b", moved, script)
+
+        hosts = []
+        for own, other in (("north", "south"), ("south", "north")):
+            (tmp_path / own).mkdir()
+            script = on_loopback("\n".join(operator), own, other)
+            script = re.sub(
+                "north|south", lambda m, own=own, other=other: own if m[0] == "north" else other, script
+            )
+            scp = 'scp() { until cp "../$PEER/tls/ca.crt" "$2"; do sleep 0.2; done; }'
+            with open(tmp_path / f"{own}.log", "w") as log:
+                command = ["bash", "-ec", f"{scp}\n{script}\nwait"]
+                hosts.append(
+                    subprocess.Popen(command, cwd=own, env=environment, stderr=log, process_group=group.id)
+                )
+        for own in ("north", "south"):
+            eventually(lambda own=own: "peer is up" in Path(f"{own}.log").read_text(), 120)
+            Path(f"{own}.crt").write_bytes(Path(own, "tls", "ca.crt").read_bytes())
+        script = on_loopback(owner, "north", "south").replace(
+            "veilml register", "echo password-$RANDOM | veilml register"
+        )
+        done = subprocess.run(
+            ["bash", "-ec", script], env=environment, capture_output=True, text=True, timeout=120
+        )
+    for host in hosts:
+        host.wait()
+    assert done.returncode == 0, done.stderr
+    assert sorted(pd.read_csv("labels.csv").cluster) == [0] * 6 + [1] * 6
