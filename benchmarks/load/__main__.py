@@ -55,7 +55,12 @@ def main(
                 metrics = tuple(str(p.monitor) for name, p in stack.processes.items() if "runner" in name)
             codes = invitations.read().split() if invitations else []
             target = Target(cleanup, address, ca_file, metrics, min(size.users, MOST_ACCOUNTS), codes)
-            report = {"scenario": scenario, "cores": CORES, "rows_per_call": rows} | run(target, size)
+            report: Report = {
+                "scenario": scenario,
+                "cores": CORES,
+                "rows_per_call": rows,
+                **run(target, size),
+            }
     except (VeilError, OSError) as error:
         raise click.ClickException(str(error)) from None
     click.echo("\n".join(_summary(report)), err=True)

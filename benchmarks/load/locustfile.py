@@ -7,15 +7,14 @@ All users open their sessions first, and only then does the measured time begin.
 import itertools
 import json
 import os
+import threading
 import time
 from array import array
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import gevent
-import gevent.event
-import gevent.lock
+import gevent  # type: ignore[import-untyped]
 import locust
 from grpc.experimental.gevent import init_gevent
 
@@ -40,8 +39,8 @@ class Run:
 
     def __init__(self) -> None:
         self.numbers, self.ready = itertools.count(), 0
-        self.opening = gevent.lock.Semaphore(8)
-        self.all_ready, self.go, self.over = gevent.event.Event(), gevent.event.Event(), False
+        self.opening = threading.Semaphore(8)
+        self.all_ready, self.go, self.over = threading.Event(), threading.Event(), False
         self.seconds, self.calls_by_user = array("f"), [0] * PLAN["users"]
         self.errors: Counter[str] = Counter()
         self.wrong_labels = 0
@@ -88,7 +87,7 @@ class Run:
 RUN, BEFORE = Run(), meter.read(PLAN["monitors"])
 
 
-@locust.events.test_start.add_listener
+@locust.events.test_start.add_listener  # type: ignore[untyped-decorator]
 def _start(environment: Any, **_: Any) -> None:
     gevent.spawn(RUN.conduct, environment)
 

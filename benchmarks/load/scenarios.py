@@ -15,7 +15,6 @@ import numpy as np
 from benchmarks.load import meter
 from benchmarks.load.target import Target
 from benchmarks.load.workload import workload
-from veilml.client import Client
 from veilml_core.classification.sizes import PROTOCOL_VERSION
 from veilml_core.ot.base import BaseSender
 from veilml_protos.classification_pb2 import OpenSessionRequest
@@ -27,7 +26,7 @@ Report = dict[str, Any]
 
 FEW_USERS = 8
 BULK_STREAMS = 4
-BULK_REPEATS = 8  # of the workload's rows, in each call
+BULK_ROWS = 32_768
 LOGIN_THREADS = 16
 
 
@@ -51,7 +50,7 @@ def scale(target: Target, size: Size) -> Report:
 def idle(target: Target, size: Size) -> Report:
     """The sessions are opened and left. To the runner they are whole; the users' halves are never built."""
     witness = target.users[0].classifier(target.token)
-    wrong = _wrong_labels(witness)
+    wrong = _wrong_labels(witness, 1)
     readings = [meter.read(target.monitors)]
     logins = [user.connection.credential for user in target.users]
     clients = [target.connect(logins[number % len(logins)]) for number in range(size.users)]
@@ -73,7 +72,7 @@ def idle(target: Target, size: Size) -> Report:
             list(pool.map(open_session, part))
             readings.append(meter.read(target.monitors))
     run: Report = {"sessions": size.sessions, "connections": min(size.users, size.sessions), "errors": {}}
-    run["wrong_labels"] = wrong + _wrong_labels(witness)
+    run["wrong_labels"] = wrong + _wrong_labels(witness, 1)
     run["oldest_session_survived"] = witness.traffic.sessions == 1
     if not target.monitors:
         return {"runs": {"idle": run}}
@@ -86,8 +85,8 @@ def bulk(target: Target, size: Size) -> Report:
     classifier, outcomes = target.new_user().classifier(target.token, route="lookups"), Counter[str]()
 
     def stream() -> None:
-        wrong = _wrong_labels(classifier, BULK_REPEATS)
-        outcomes.update(rows=BULK_REPEATS * len(workload().rows), wrong_labels=wrong)
+        wrong = _wrong_labels(classifier, BULK_ROWS)
+        outcomes.update(rows=BULK_ROWS, wrong_labels=wrong)
 
     report = _beside(target, size, [stream] * BULK_STREAMS)
     report["runs"]["beside"]["wrong_labels"] += outcomes["wrong_labels"]
@@ -110,9 +109,9 @@ def logins(target: Target, size: Size) -> Report:
             outcomes.update([from_rpc_error(error).reason.name])
             time.sleep(0.02)  # or this process would take the cores that it shares with the services
 
-    def log_in(client: Client = bystander) -> None:
+    def log_in() -> None:
         start = time.perf_counter()
-        client.login(client.account, target.password)
+        bystander.login(bystander.account, target.password)
         waits.append(time.perf_counter() - start)
         time.sleep(0.5)
 
@@ -144,9 +143,10 @@ def _repeating(actions: Sequence[Callable[[], None]]) -> Iterator[None]:
         list(results)
 
 
-def _wrong_labels(classifier: Any, repeats: int = 1) -> int:
+def _wrong_labels(classifier: Any, rows: int) -> int:
     work = workload()
-    return int((classifier.predict(work.rows * repeats) != np.tile(work.labels, repeats)).sum())
+    picks = np.arange(rows) % len(work.rows)
+    return int((classifier.predict([work.rows[pick] for pick in picks]) != work.labels[picks]).sum())
 
 
 def _ratio(run: Report, base: Report) -> float | None:

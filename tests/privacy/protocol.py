@@ -109,12 +109,12 @@ class RawSession:
 
 
 class Tap:
-    """Stands between a client and its runner, and keeps each serialised message by method."""
+    """Stands between a client and one of its channels, and keeps each serialised message by method."""
 
-    def __init__(self, client):
+    def __init__(self, client, channel="_runner_channel"):
         self.sent, self.received = defaultdict(list), defaultdict(list)
-        self._channel = client.connection.runner_channel
-        client.connection._runner_channel = self
+        self._channel = getattr(client.connection, channel)
+        setattr(client.connection, channel, self)
 
     def close(self):
         self._channel.close()

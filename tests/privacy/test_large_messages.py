@@ -27,13 +27,13 @@ def test_a_model_larger_than_a_message(two_runners):
 
 
 def test_a_batch_of_50_megabytes(two_runners, tmp_path):
-    names, random = np.array([letter * 120 for letter in "abcd"]), np.random.default_rng(0)
+    names, random = np.array([letter * 60 for letter in "abcd"]), np.random.default_rng(0)
     columns = [f"column-{number}" for number in range(8)]
     features = [Lookup(Category(name, tuple(names.tolist())), -random.random((4, 3))) for name in columns]
     published = Published(two_runners, Model(["x", "y", "z"], np.zeros(3), features))
-    rows = names.astype(object)[random.integers(4, size=(BATCH_BYTES // 960, len(columns)))]
+    rows = names.astype(object)[random.integers(4, size=(BATCH_BYTES // 480, len(columns)))]
     (path := tmp_path / "rows.csv").write_text("\n".join(map(",".join, [columns, *rows])))
     assert path.stat().st_size > BATCH_BYTES
     with published.user().classifier(published.token) as classifier:
         assert (classifier.predict(path) == published.model.encode().predict(path)).all()
-        assert classifier.traffic.bytes_sent + classifier.traffic.bytes_received > BATCH_BYTES
+        assert classifier.traffic.bytes_sent > BATCH_BYTES

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from dataclasses import replace
 from functools import cache
 
 import grpc
@@ -15,6 +16,7 @@ from veilml_protos.status import DETAILS_KEY, from_rpc_error
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 
 SECONDS = 30
+MOST_MEGABYTES = 500
 UNCLEAR = {Reason.INTERNAL, Reason.UNREACHABLE, Reason.TIMED_OUT}
 
 METHODS = [
@@ -39,7 +41,12 @@ def ports(stack):
     def as_roles(address, server, roles):
         return [wire.identity(stack, role).channel(address, server) for role in roles]
 
+    peers = [
+        replace(wire.identity(stack.leader, role), ca=stack.ca_file.read_bytes()) for role in (RUNNER, STORE)
+    ]
+    peer_port = stack.processes[RUNNER].environment["VEILML_PEER_LISTEN"]
     found = [
+        (False, [peer.channel(peer_port, RUNNER) for peer in peers]),
         (True, [wire.public_channel(stack)]),
         (True, [wire.public_channel(stack, stack.runner_addresses[0])]),
         (False, as_roles(stack.internal_address, STORE, [RUNNER, KEY_HOLDER])),
@@ -69,3 +76,9 @@ def send(channel, method, messages, credential=None):
 def peak_megabytes(process):
     with open(f"/proc/{process.pid}/status") as status:
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1000
+
+
+def check_memory(stack):
+    for process in stack.processes.values():
+        assert process.running
+        assert peak_megabytes(process) < MOST_MEGABYTES, process.name

@@ -5,6 +5,8 @@ import veilml
 
 @pytest.fixture(scope="session")
 def target():
-    """A stack with default settings that only these tests use, so that its peak memory is their doing."""
-    with veilml.local_stack() as stack:
+    """The following one of two peered stacks. Only these tests use it, so its peak memory is their doing."""
+    with veilml.local_pair() as pair:
+        leader, stack = pair.stacks
+        stack.leader = leader
         yield stack

@@ -5,6 +5,8 @@ from collections import defaultdict
 from google.protobuf import message_factory
 from google.protobuf.descriptor import FieldDescriptor as Field
 
+from veilml_protos.clustering_pb2 import JobTerms
+
 _TEXTS = ["", " ", "\0", "a\0b", "'; --", "%", "\\", "../..", "\U0001f4a5" * 70, "\x1b[2J", "-1", "9" * 400]
 _SIZES = [0, 1, 15, 16, 31, 32, 33, 512, 768, 4128]
 _NUMBERS = [0, 1, 2, 3, 255, 65536, 2**31 - 1, 2**31, 2**32 - 1, 2**63 - 1, 2**63, 2**64 - 1, -1, -(2**31)]
@@ -75,6 +77,10 @@ class Messages:
             field = self._random.choice([*fields, *present * 3])
             if field.message_type and not field.is_repeated:
                 self._change_field(getattr(message, field.name))
+            elif (
+                field.message_type and (parts := getattr(message, field.name)) and self._random.random() < 0.7
+            ):
+                self._change_field(self._random.choice(parts))
             else:
                 message.ClearField(field.name)
                 self._set(message, field, faults=1)
@@ -105,6 +111,8 @@ class Messages:
         draw, real = self._random, self._real[field.name]
         if real and draw.random() >= faults:
             return draw.choice(real)
+        if field.name == "terms" and real and draw.random() < 0.9:  # a message that travels as bytes
+            return self._change_field(JobTerms.FromString(real[0])).SerializeToString()
         if field.type == Field.TYPE_BYTES:
             size = draw.choice([len(draw.choice(real))] * 10 + _SIZES if real else _SIZES)
             return draw.choice([draw.randbytes(size), bytes(size), b"\xff" * size])

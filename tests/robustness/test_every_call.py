@@ -2,19 +2,28 @@
 
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.privacy.protocol import NAME, PASSWORD, ROUTES, Published, Tap, new_account
-from tests.robustness.calls import METHODS, path_of, peak_megabytes, ports, send
+from tests.robustness.calls import METHODS, check_memory, path_of, ports, send
 from tests.robustness.messages import Messages, parse
+from tests.servers import eventually
 from tests.services.wire import Caller
-from veilml_core.errors import Reason
+from veilml.clustering.kmeans import KMeans
+from veilml.clustering.local import NAMES
+from veilml.clustering.server import Server
+from veilml_core.clustering.grid import split, with_norms
+from veilml_core.errors import Reason, VeilError
 from veilml_protos.channels import MAX_MESSAGE_BYTES
+from veilml_protos.clustering_pb2 import JoinJobHeader
+from veilml_protos.jobs import TAG_BYTES, terms_digest, uploads_digest
 
 ROUNDS = int(os.environ.get("VEILML_TEST_ROUNDS", 40))
 WITHOUT_LOGIN = {"Describe", "Register", "Login"}
-MOST_MEGABYTES = 500
+LONG_POLLS = {"LeaseJob", "FollowJob", "Meet"}  # they wait by design, so their calls go side by side
 
 every_call = pytest.mark.parametrize("method", METHODS, ids=lambda method: method.full_name.split(".", 2)[2])
 
@@ -32,9 +41,13 @@ class Scene:
         self.published = published = Published(stack)
         self.method, self.credential = method, published.owner.connection.credential
         self.messages, self._tap = Messages(random.Random(method.full_name)), Tap(published.owner)
-        self.record()
+        self._sent = self._tap.sent
+        if "Job" in method.full_name or method.containing_service.name == "PeerService":
+            self._join_job()
+        else:
+            self.record()
         for other in METHODS:
-            for data in self._tap.sent[path_of(other)]:
+            for data in self._sent[path_of(other)]:
                 self.messages.learn(parse(other, data))
         caller = Caller(stack, secret=self.credential)
         self._upload = list(caller.seal("upload").requests())
@@ -48,11 +61,31 @@ class Scene:
         route = "lookups" if self.method.name == "Classify" else "garbled"
         self.published.check(self.published.owner.classifier(self.published.token, route=route))
 
+    def _join_job(self):
+        """At this server alone, where it then waits for the other. For JoinJob, it waits for an owner too."""
+        owner = self.published.owner
+        self._sent, server = Tap(owner, "store_channel").sent, Server(owner)
+        owners = [
+            owner.account,
+            *([new_account(self.published.stack).account] * (self.method.name == "JoinJob")),
+        ]
+        terms = KMeans(2).terms(
+            {"x": (0, 1), "y": (0, 1)}, owners, servers=NAMES, proposer=owner.account, days=1
+        )
+        server.propose(terms.to_bytes(), b"")
+        header = JoinJobHeader(
+            id=terms.id, terms_digest=terms_digest(terms.to_bytes()), rows=20, tag=bytes(TAG_BYTES)
+        )
+        values = terms.grid.encode(np.linspace(0, 1, 40).reshape(20, 2), [0, 1])
+        job = server.upload(header, split(with_norms(values))[0], lambda _: None)
+        self.messages.learn(job_id=terms.id, job_ids=terms.id, peer=NAMES[0], version=1)
+        self.messages.learn(uploads_digest=uploads_digest(job.uploads))
+
     @property
     def genuine(self):
         if self.method.name == "Publish":
             return [request.SerializeToString() for request in self._upload]
-        return self._tap.sent[path_of(self.method)]
+        return self._sent[path_of(self.method)]
 
 
 @every_call
@@ -62,36 +95,40 @@ def test_bad_messages_get_a_clear_answer(target, bystander, method):
     messages = scene.messages
     messages.learn(owner=bystander[0].owner.account)
 
-    def attempt(channel, conversation, credential):
+    def attempt(channel, credential, conversation):
         reason = send(channel, method, conversation, credential)
         if reason is Reason.SESSION_NOT_FOUND and credential == scene.credential and scene.genuine:
             scene.record()
+        if reason is None:
+            assert credential or not public or method.name in WITHOUT_LOGIN
+            if method.name not in LONG_POLLS:
+                send(channel, method, conversation, credential)  # a replay
         return reason
 
-    callers = [(None, 4), (stranger, 4), (scene.credential, 1)] if public else [(None, 1)]
-    for channel in channels:
-        for credential, fewer in callers:
-            for _ in range(ROUNDS // fewer):
-                conversation = messages.conversation(method, scene.genuine)
-                reason = attempt(channel, conversation, credential)
-                if reason is None:
-                    assert credential or not public or method.name in WITHOUT_LOGIN
-                    attempt(channel, conversation, credential)  # a replay
-        for conversation in messages.huge(method, scene.genuine):
-            attempt(channel, conversation, callers[-1][0])
-    assert attempt(channels[0], [bytes(MAX_MESSAGE_BYTES + 1)], callers[-1][0]) is not None
+    def attempts():
+        callers = [(None, 4), (stranger, 4), (scene.credential, 1)] if public else [(None, 1)]
+        for channel in channels:
+            for credential, fewer in callers:
+                for _ in range(ROUNDS // fewer):
+                    yield channel, credential, messages.conversation(method, scene.genuine)
+            for conversation in messages.huge(method, scene.genuine):
+                yield channel, credential, conversation
+
+    with ThreadPoolExecutor(48) as pool:
+        list((pool.map if method.name in LONG_POLLS else map)(lambda call: attempt(*call), attempts()))
+    assert attempt(channels[0], scene.credential, [bytes(MAX_MESSAGE_BYTES + 1)]) is not None
 
     bystander[0].check(bystander[1])
-    for process in target.processes.values():
-        assert process.running
-        assert peak_megabytes(process) < MOST_MEGABYTES, process.name
+    # Told in the key-holder's name that a key is lost, the store believes it until the real one next reports.
+    eventually(lambda: Caller(target, secret=stranger).PreparePublish(name=NAME), 10, ignoring=VeilError)
+    check_memory(target)
 
 
 @every_call
 def test_a_call_needs_a_real_login_or_certificate(target, method):
     public, channels = ports(target)[method.containing_service.full_name]
     if not public:
-        assert Reason.FORBIDDEN in [send(channel, method, [b""]) for channel in channels]
+        assert Reason.FORBIDDEN in (send(channel, method, [b""]) for channel in channels)
     elif method.name not in WITHOUT_LOGIN:
         assert send(channels[0], method, [b""]) is Reason.NOT_LOGGED_IN
         # Sessions are found by credential, so under a forged one there is none to use or to close.

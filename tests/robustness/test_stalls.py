@@ -1,12 +1,14 @@
 """Callers that start calls and then go quiet, or flood, must leave a service to the others."""
 
+import re
 import threading
 from contextlib import contextmanager
 
 import pytest
+from grpc_reflection.v1alpha import reflection_pb2
 
 from tests.privacy.protocol import ROUTES, Published, RawSession, new_account
-from tests.robustness.calls import METHODS, path_of, ports
+from tests.robustness.calls import METHODS, check_memory, path_of, ports
 from tests.servers import eventually
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.classification_pb2_grpc import ClassificationServiceStub
@@ -14,14 +16,16 @@ from veilml_services.settings import RunnerSettings
 
 DEFAULTS = RunnerSettings.model_construct()
 BY_NAME = {method.name: method for method in METHODS}
-PATIENCE = DEFAULTS.stall_seconds / 4  # so that the stalled calls' own timeout cannot be what helps
+BY_NAME |= reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"].methods_by_name
+PATIENCE = DEFAULTS.stall_seconds / 2  # so that the stalled calls' own timeout cannot be what helps
 
 
 @contextmanager
 def stalled(stack, name, openings):
     """A call for each (client or None, first messages), which sends nothing more."""
     method, release = BY_NAME[name], threading.Event()
-    (channel,) = ports(stack)[method.containing_service.full_name][1]
+    service = method.containing_service.full_name
+    (channel,) = ports(stack)[service if service.startswith("veilml") else "veilml.v1.ModelStoreService"][1]
 
     def requests(messages):
         yield from messages
@@ -40,8 +44,8 @@ def stalled(stack, name, openings):
         release.set()
 
 
-def metric(process, name):
-    return sum(float(line.split()[-1]) for line in process.metrics().splitlines() if line.startswith(name))
+def active_calls(stack, service="model-store"):
+    return float(re.search(r"^veilml_active_calls (.*)", stack.processes[service].metrics(), re.M)[1])
 
 
 def others_are_served(published, client):
@@ -63,7 +67,16 @@ def test_calls_that_never_send_a_request(target, name, service):
     published = Published(target)
     client = published.user()
     with stalled(target, name, [(None, [])] * 3 * DEFAULTS.threads):
-        eventually(lambda: metric(target.processes[service], "veilml_active_calls") >= DEFAULTS.threads / 4)
+        eventually(lambda: active_calls(target, service) >= DEFAULTS.threads / 4)
+        others_are_served(published, client)
+
+
+def test_anonymous_streams_that_stop_after_one_request(target):
+    published = Published(target)
+    client = published.user()
+    question = reflection_pb2.ServerReflectionRequest(list_services="").SerializeToString()
+    with stalled(target, "ServerReflectionInfo", [(None, [question])] * 2 * DEFAULTS.threads) as calls:
+        eventually(lambda: any(call.done() for call in calls) or active_calls(target) >= DEFAULTS.threads / 4)
         others_are_served(published, client)
 
 
@@ -71,7 +84,7 @@ def test_uploads_that_never_begin(target):
     published = Published(target)
     client = published.user()
     with stalled(target, "Publish", [(new_account(target), [])] * 2 * DEFAULTS.threads):
-        eventually(lambda: metric(target.processes["model-store"], "veilml_active_calls") >= 4)
+        eventually(lambda: active_calls(target) >= 4)
         others_are_served(published, client)
 
 
@@ -79,8 +92,7 @@ def test_streams_that_never_name_a_session(target):
     published = Published(target)
     client, idlers = published.user(), [new_account(target) for _ in range(3)]
     with stalled(target, "Classify", [(idler, []) for idler in idlers] * DEFAULTS.max_streams):
-        runner = target.processes["protocol-runner"]
-        eventually(lambda: metric(runner, "veilml_active_calls") >= DEFAULTS.max_streams)
+        eventually(lambda: active_calls(target, "protocol-runner") >= DEFAULTS.max_streams)
         others_are_served(published, client)
 
 
@@ -101,12 +113,12 @@ def test_one_users_flood_of_heavy_calls_does_not_go_first(target):
     published.check(classifier)
     request = RawSession(published, flooder).decide_request(300)
     decide = ClassificationServiceStub(flooder.connection.runner_channel).Decide
-    runner = target.processes["protocol-runner"]
     calls = [
         decide.future(request, metadata=flooder.connection.metadata) for _ in range(2 * DEFAULTS.threads)
     ]
-    eventually(lambda: metric(runner, "veilml_active_calls") >= 4 or all(call.done() for call in calls))
+    eventually(lambda: active_calls(target, "protocol-runner") >= 4 or all(call.done() for call in calls))
     published.check(classifier)
     ahead = sum(call.done() and not call.exception() for call in calls)
-    assert any([call.exception() is None for call in calls])  # noqa: C419 (waits for them all)
+    assert [call.exception() for call in calls].count(None) > 0
     assert ahead < DEFAULTS.threads / 2
+    check_memory(target)

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos.status import abort
 from veilml_services.common import metrics
-from veilml_services.common.deadlines import Deadlines
+from veilml_services.common.deadlines import Deadlines, Pace
 from veilml_services.common.logs import describe, log
 
 # Operators hear of these. Other errors are the caller's own, and a flood of them must not fill the log.
@@ -61,9 +61,9 @@ class Method:
         )
 
     def _answer(self, messages: Iterator[bytes], context: grpc.ServicerContext, *send: Any) -> Any:
-        times = self._active[context] = [monotonic(), 0.0]
+        pace = self._active[context] = Pace()
         try:
-            response = self._call(messages, context, times, *send)
+            response = self._call(messages, context, pace, *send)
         except Exception as error:
             self._fail(context, error)
         finally:
@@ -72,11 +72,12 @@ class Method:
         return response
 
     def _answer_stream(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
-        times = self._active[context] = [monotonic(), 0.0]
+        pace = self._active[context] = Pace()
         try:
-            for response in self._call(messages, context, times):
-                times[1] = monotonic()
+            for response in self._call(messages, context, pace):
+                pace.last, pace.awaits_reader = monotonic(), not self._roles
                 yield response
+                pace.awaits_reader = False
         except GeneratorExit:
             metrics.CALLS.labels(self._name, "CANCELLED").inc()
             raise
@@ -86,26 +87,32 @@ class Method:
             self._end(context)
         self._succeeded.inc()
 
-    def _call(
-        self, messages: Iterator[bytes], context: grpc.ServicerContext, times: list[float], *send: Any
-    ) -> Any:
+    def _call(self, messages: Iterator[bytes], context: grpc.ServicerContext, pace: Pace, *send: Any) -> Any:
         if self._roles and self._roles.isdisjoint(context.auth_context().get("x509_common_name", ())):
             raise VeilError(Reason.FORBIDDEN, "This certificate's role may not make this call.")
         if self._takes_stream:
-            return self._behaviour((self._read(message, times) for message in messages), context)
+            return self._behaviour(self._read_all(messages, pace), context)
         if (message := next(messages, None)) is None:
             raise malformed("The call has no request.")
-        return self._behaviour(self._read(message, times), context, *send)
+        return self._behaviour(self._read(message, pace), context, *send)
 
-    def _read(self, message: bytes, times: list[float]) -> Any:
-        times[1] = monotonic()
+    def _read_all(self, messages: Iterator[bytes], pace: Pace) -> Iterator[Any]:
+        pace.awaits_request = not self._roles  # a crowd on a public port must not end the services' own calls
+        for message in messages:
+            pace.awaits_request = False
+            yield self._read(message, pace)
+            pace.awaits_request = not self._roles
+        pace.awaits_request = False
+
+    def _read(self, message: bytes, pace: Pace) -> Any:
+        pace.last = monotonic()
         try:
             return self._parse(message)
         except DecodeError:
             raise malformed(f"The request is not a valid message for {self._name}.") from None
 
     def _end(self, context: grpc.ServicerContext) -> None:
-        self._seconds.observe(monotonic() - self._active.pop(context)[0])
+        self._seconds.observe(monotonic() - self._active.pop(context).start)
 
     def _fail(self, context: grpc.ServicerContext, error: Exception) -> NoReturn:
         if isinstance(error, VeilError):

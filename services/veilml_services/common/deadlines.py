@@ -1,5 +1,6 @@
 """Cancels calls that stall or run too long, whatever deadline their callers set."""
 
+from dataclasses import dataclass, field
 from time import monotonic
 
 import grpc
@@ -10,6 +11,15 @@ from veilml_services.settings import ServiceSettings
 
 TICK_SECONDS = 0.1
 SILENT_SECONDS = 2.0
+PAUSED_SECONDS = 5.0  # for a call that has sent something, and may only be on a slow link
+
+
+@dataclass(slots=True)
+class Pace:
+    start: float = field(default_factory=monotonic)
+    last: float = 0.0  # when its last message passed, if any has
+    awaits_request: bool = False
+    awaits_reader: bool = False
 
 
 class Deadlines:
@@ -17,26 +27,28 @@ class Deadlines:
         self._settings = settings
         self._suspects: set[str] = set()
         self._suspected_at = 0.0
-        # When each call started, and when its last message passed (0 if none has).
-        self.active: dict[grpc.ServicerContext, list[float]] = {}
+        self.active: dict[grpc.ServicerContext, Pace] = {}
 
     def enforce(self) -> None:
         now, silent = monotonic(), {}
-        for context, (start, last) in self.active.copy().items():
-            stalled = now - (last or start) > self._settings.stall_seconds
-            if stalled or now - start > self._settings.max_call_seconds:
+        for context, pace in self.active.copy().items():
+            stalled = now - (pace.last or pace.start) > self._settings.stall_seconds
+            if stalled or now - pace.start > self._settings.max_call_seconds:
                 _cancel(context)
-            elif not last:
-                silent[context] = now - start
+            elif not pace.last or pace.awaits_request or pace.awaits_reader:
+                silent[context] = pace
         if now - self._suspected_at > self._settings.stall_seconds or len(self._suspects) > 10_000:
             self._suspects.clear()
         if len(silent) > max(2, self._settings.threads // 2):
             self._shed(silent, now)
 
-    def _shed(self, silent: dict[grpc.ServicerContext, float], now: float) -> None:
-        """Calls that have sent nothing hold most threads. Their connections' queued calls get less time."""
-        for context, seconds in silent.items():
-            if seconds > (TICK_SECONDS / 2 if context.peer() in self._suspects else SILENT_SECONDS):
+    def _shed(self, silent: dict[grpc.ServicerContext, Pace], now: float) -> None:
+        """Calls that wait for callers hold most threads. Their connections' queued calls get less time."""
+        for context, pace in silent.items():
+            patience = PAUSED_SECONDS if pace.last else SILENT_SECONDS
+            if now - (pace.last or pace.start) > (
+                TICK_SECONDS / 2 if context.peer() in self._suspects else patience
+            ):
                 self._suspects.add(context.peer())
                 self._suspected_at = now
                 _cancel(context)

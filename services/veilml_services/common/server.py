@@ -1,6 +1,8 @@
 """A service's life: its listeners, its background work, its health, and a graceful end."""
 
+import ctypes
 import gc
+import os
 import signal
 import threading
 import time
@@ -24,6 +26,7 @@ from veilml_services.settings import ServiceSettings
 
 CHECK_SECONDS = 2.0
 _RECHECK_SECONDS = 0.05
+_M_ARENA_MAX = -8  # of glibc's mallopt
 _NO_ANSWER = (Reason.UNREACHABLE, Reason.TIMED_OUT)
 _SERVING, _NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
 
@@ -67,6 +70,7 @@ class Listener:
 
 class Service:
     def __init__(self, role: str, settings: ServiceSettings) -> None:
+        _share_heaps()
         logs.configure(role, settings.log_level)
         self.identity = Identity.load(settings.tls_dir, role)
         self._settings = settings
@@ -220,6 +224,12 @@ class Service:
         state = "stopping" if self._stopping else "starting" if self._awaited else "ready"
         problems = [f"{name}: {problem}" for name, problem in self._problems.copy().items()]
         return state == "ready", "\n".join([state, *problems])
+
+
+def _share_heaps() -> None:
+    """glibc gives threads eight heaps a core, and each keeps the large blocks that were freed in it."""
+    if "MALLOC_ARENA_MAX" not in os.environ and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _attempt(work: Callable[[], object]) -> VeilError | None:
