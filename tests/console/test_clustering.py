@@ -9,7 +9,8 @@ CENTRES = np.array([[2.0, 2.0], [5.0, 8.0], [8.0, 3.0]])
 
 def register_at_the_peer(person, pair, password):
     person.follow("Clustering")
-    expect(person.field("Address")).to_have_value(pair.stacks[1].address)
+    expect(person.field("Address")).to_have_value("")  # the first server must not choose the second
+    person.fill({"Address": pair.stacks[1].address})
     person.page.get_by_text("No account there yet").click()
     person.fill({"CA certificate": pair.stacks[1].ca_file, "Password": password, "Password again": password})
     person.press("Register")

@@ -9,7 +9,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 import veilml
-from tests.console.driving import PASSWORD
+from tests.console.driving import PASSWORD, Console
+from veilml import config
+from veilml.console.wallet import Wallet
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> {{ 7 * 7 }}'
 
@@ -60,7 +62,7 @@ def test_an_owner_publishes_and_a_user_classifies_until_revoked(visitor, console
     owner.looks_right("publish-done")
 
     owner.page.close()  # before saving the token
-    (kept,) = console.home.glob("tokens/*/olga/*.token")
+    (kept,) = console.home.glob("tokens/olga/*.token")
     assert stat.S_IMODE(kept.stat().st_mode) == 0o600
     owner.open_tab()
     owner.follow("Activity")
@@ -102,6 +104,7 @@ def test_an_owner_publishes_and_a_user_classifies_until_revoked(visitor, console
     rows = iris.drop(columns="species").iloc[:, ::-1].assign(note="=1+1")
     user.upload("Rows to classify", "flowers.csv", rows.to_csv(index=False, sep=";", decimal=","))
     user.press("Classify the file")
+    expect(user.page.locator("#budget")).to_contain_text("49 rows left")
     user.looks_right("classify-file")
     header, *results = user.download_rows("Download the results")
     plain = GaussianNB().fit(iris.iloc[:, :4], iris.species).predict(iris.iloc[:, :4])
@@ -112,7 +115,7 @@ def test_an_owner_publishes_and_a_user_classifies_until_revoked(visitor, console
     expect(user.page.get_by_role("alert")).to_contain_text("Ask the owner for more rows")
 
     owner.page.reload()
-    expect(owner.page.get_by_role("region", name="Grants")).to_contain_text("151")
+    expect(owner.page.get_by_role("region", name="Usage")).to_contain_text("Classified")
     owner.looks_right("grants")
     owner.press("Revoke ursula")
     user.follow("One row")
@@ -198,6 +201,9 @@ def test_a_large_model_still_gives_usable_pages(visitor):
     owner.field("Use message as").select_option("text")
     owner.looks_right("publish-columns-error")
     owner.press("Train")
+    owner.follow("Change the settings")
+    expect(owner.field("Use message as")).to_have_value("text")
+    owner.press("Train")
     owner.sees("4,000 words")
     owner.press("Encrypt and publish")
     owner.follow("Try it")
@@ -228,3 +234,21 @@ def test_evaluation_matches_scikit_learn(visitor, iris):
     expect(person.page.locator(".matrix tbody tr").first.locator("td")).to_have_text(["50", "0", "0"])
     assert person.download_rows("Download as CSV")[1] == ["setosa", "50", "0", "0"]
     person.looks_right("evaluate-report")
+
+
+def test_a_new_console_finds_the_saved_login_and_earlier_tokens(visitor, pair, tmp_path, monkeypatch):
+    stack = pair.stacks[0]
+    monkeypatch.setenv("VEILML_HOME", str(tmp_path / "home"))
+    client = stack.register("rita")
+    with config.editing() as saved:
+        server = saved.make_current(stack.address, stack.ca_file)
+        server.account, server.credentials = "rita", {"rita": client.connection.credential}
+    held = Wallet(tmp_path / "home" / "tokens" / "rita").make("rita", "tiny")
+    client.publish(veilml.train([["a", "x"], ["b", "y"]], "column2"), "tiny", token=held.token)
+    with Console(tmp_path) as console:
+        person = visitor(console)
+        person.follow("Classify")
+        person.sees("rita/tiny")
+        client.logout()
+        person.follow("Catalogue")
+        person.sees("Your login has ended")

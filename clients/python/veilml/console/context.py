@@ -66,7 +66,7 @@ def resume(**defaults: str) -> tuple[Form, Task | None]:
         return Form(defaults), None
     task = found(workspace().tasks.get(request.args["task"]))
     task = found(task if task.path == request.path else None)
-    return task.form, task.snapshot()
+    return (Form(task.form.values), None) if "edit" in request.args else (task.form, task.snapshot())
 
 
 def start(title: str, form: Form, work: Callable[[Task], object], *, then: str = "") -> Response:

@@ -6,6 +6,7 @@ from veilml.clustering.kmeans import KMeans
 from veilml.clustering.local import LocalPair
 from veilml.config import Target
 from veilml.console.workspace import Hub
+from veilml.model import grids
 from veilml.model.training import train
 from veilml.tables import CsvWriter
 
@@ -31,8 +32,12 @@ def furnish(hub: Hub, pair: LocalPair) -> None:
         path = hub.samples[f"{name}.csv"] = hub.scratch / f"{name}.csv"
         with open(path, "w", encoding="utf-8") as file:
             CsvWriter(file, [*columns, label]).write(*data.data.T, labels)
+        tops = map(grids.power_of_ten_above, data.data.max(axis=0))
+        model = train(
+            path, label, ranges={column: (0, top) for column, top in zip(columns, tops, strict=True)}
+        )
         owned = owner.wallet.make(owner.account, name)
-        owner.client.publish(train(path, label), name, DESCRIPTIONS[name], owned.token)
+        owner.client.publish(model, name, DESCRIPTIONS[name], owned.token)
         owner.client.grant(name, guest.account, BUDGET)
         owned.examples = guest.wallet.add(owned.token).examples = {
             text: [f"{value:g}" for value in data.data[labels.index(text)]] for text in classes

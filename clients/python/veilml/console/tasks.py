@@ -46,6 +46,11 @@ class Task:
         return self.next_url if self.state == "done" and self.next_url else f"{self.path}?task={self.id}"
 
     @property
+    def edit_url(self) -> str:
+        """Its form again, filled in as it was."""
+        return f"{self.path}?task={self.id}&edit=1"
+
+    @property
     def summary(self) -> str:
         counted = self.unit and self.total
         return f"{self.stage}: {self.done:,} of {self.total:,} {self.unit}" if counted else f"{self.stage}…"

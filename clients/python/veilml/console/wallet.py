@@ -81,5 +81,5 @@ class Wallet:
 
 
 def file_name(text: str) -> str:
-    """Addresses and names come from a server, and must not lead out of the folder."""
+    """Names come from a server, and must not lead out of the folder."""
     return "".join(c if c.isalnum() or c in "._-" else "-" for c in text).lstrip(".")[-200:] or "-"

@@ -10,6 +10,7 @@ from typing import Any
 
 from veilml import config
 from veilml.client import Client
+from veilml.console.budgets import Budgets
 from veilml.console.tasks import Tasks
 from veilml.console.uploads import Upload, Uploads
 from veilml.console.wallet import Wallet, file_name
@@ -24,9 +25,10 @@ class Workspace:
         self._password_key, self._password_mark = os.urandom(32), b""
         self.address, self.account = client.connection.address, client.account
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
-        self.wallet = Wallet(tokens / file_name(self.address) / file_name(self.account))
+        self.wallet = Wallet(tokens / file_name(self.account))
         self.uploads = Uploads(self.folder)
         self.tasks = Tasks()
+        self.budgets = Budgets()
         self.joined: dict[str, tuple[Upload, dict[str, Any]]] = {}  # each job's rows, and how to read them
 
     @property
@@ -65,10 +67,6 @@ class Hub:
         self.first: Workspace | None = None
         self.samples: dict[str, Path] = {}  # the demo's tables
         self.demo_peer: config.Target | None = None
-
-    def saved_login(self, address: str, account: str) -> config.Target:
-        """What the command line knows of a peer. The demo knows its own."""
-        return self.demo_peer or config.resolve(address, account=account)
 
     def adopt(self, client: Client) -> Workspace:
         """Logging in again finds everything as it was."""

@@ -30,7 +30,7 @@ def models() -> Page:
         models=matches[first:following],
         earlier=max(0, first - PAGE_SIZE) if first else None,
         later=following if following < len(matches) else None,
-        with_token={held.model for held in space.wallet.all()},
+        with_token={held.key_id for held in space.wallet.all()},
     )
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from veilml.console.forms import Form, blame
 from veilml.console.tasks import Task
 from veilml.console.uploads import Upload
 from veilml.console.wallet import Held
+from veilml.records import ModelInfo
 from veilml.session import Traffic
 from veilml.tables import CsvWriter
 from veilml.tables.cells import as_text
@@ -36,6 +38,18 @@ class Answer:
     first_rows: list[tuple[Any, ...]] = field(default_factory=list)
 
 
+def _start_paid(title: str, form: Form, info: ModelInfo, work: Callable[[Task], Answer]) -> Page:
+    budgets = workspace().budgets
+    before = budgets.remaining(info)
+
+    def paid(task: Task) -> Answer:
+        answer = work(task)
+        budgets.note(info, before - answer.counts.total())
+        return answer
+
+    return start(title, form, paid)
+
+
 @pages.route("/classify/<key_id>", methods=BOTH)
 def row(key_id: str) -> Page:
     space = workspace()
@@ -50,7 +64,7 @@ def row(key_id: str) -> Page:
             cells = row_form.read(form, schema)
             if not form.errors:
                 work = partial(_classify_row, space.client, held, version, cells)
-                return start(f"Classify a row with {held.model}", form, work)
+                return _start_paid(f"Classify a row with {held.model}", form, details.info, work)
     fields = row_form.fields(schema)
     return show("classify_row", form, task=task, held=held, info=details.info, schema=schema, fields=fields)
 
@@ -77,7 +91,7 @@ def file(key_id: str) -> Page:
         with form.attempt():
             upload = space.uploads.take(form, "rows")
             work = partial(_classify_file, space.client, held, upload, space.folder, form)
-            return start(f"Classify {upload.name} with {held.model}", form, work)
+            return _start_paid(f"Classify {upload.name} with {held.model}", form, details.info, work)
     return show("classify_file", form, task=task, held=held, info=details.info, schema=details.schema)
 
 
@@ -102,7 +116,7 @@ def _classify_file(
             unknown = "missing" if form.text("lenient") else "error"
             progress = task.progress("Classifying", "rows", stops=False)  # a batch's labels are paid for
             for batch, labels in classifier.predict_batches(table, unknown=unknown, progress=progress):
-                columns = [*(as_texts(batch.column_at(n)) for n in range(len(copied))), labels.tolist()]
+                columns = [*(_texts(batch.column_at(n)) for n in range(len(copied))), labels.tolist()]
                 writer.write(*columns)
                 answer.counts.update(columns[-1])
                 answer.first_rows = answer.first_rows or list(
@@ -117,7 +131,7 @@ def _classify_file(
     return answer
 
 
-def as_texts(column: Any) -> list[str]:
+def _texts(column: Any) -> list[str]:
     """By position, since columns that the model ignores may share a name."""
     try:
         return list(map(str.strip, column))

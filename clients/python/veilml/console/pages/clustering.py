@@ -7,6 +7,8 @@ from flask import Blueprint, abort
 from veilml.client import connect
 from veilml.clustering.client import DEFAULT_DAYS, ClusterClient
 from veilml.clustering.kmeans import KMeans, Owners
+from veilml.clustering.logins import second_login
+from veilml.config import Target
 from veilml.console.context import BOTH, Page, go, hub, posted, resume, show, workspace
 from veilml.console.forms import FieldError, Form, blame, typed_number
 from veilml.console.pages.accounts import authenticate, reach
@@ -15,6 +17,18 @@ from veilml_core.errors import Reason, VeilError
 pages = Blueprint("clustering", __name__)
 
 _COUNTS = ("n_clusters", "min_cluster_size", "max_iter", "n_init")
+_FIELDS_BY_WORD = {
+    "owner": "owners",
+    "account": "owners",
+    "bound": "ranges",
+    "column": "ranges",
+    "days": "days",
+    "cluster size": "min_cluster_size",
+    "clusters": "n_clusters",
+    "iterations": "max_iter",
+    "runs": "n_init",
+    "tol ": "tol",
+}
 
 
 def both_servers() -> ClusterClient:
@@ -22,16 +36,24 @@ def both_servers() -> ClusterClient:
     return ClusterClient(space.client, space.second or abort(go("clustering.second")))
 
 
+def _saved_login() -> Target:
+    """The address never comes from the first server, which could name itself and get both shares."""
+    space = workspace()
+    hinted = [peer.address for peer in space.client.connection.describe().peers]
+    try:
+        return hub().demo_peer or second_login(Target(space.address, account=space.account), hinted=hinted)
+    except VeilError:
+        return Target(None)
+
+
 @pages.get("/clustering")
 def jobs() -> Page:
     space = workspace()
     peers = space.client.connection.describe().peers
-    if not space.second and len(peers) == 1:
-        saved = hub().saved_login(peers[0].address, space.account)
-        if saved.credential:
-            space.second = connect(
-                peers[0].address, saved.ca_file, account=space.account, credential=saved.credential
-            )
+    if not space.second and (saved := _saved_login()).credential:
+        address = saved.required_address()
+        if any(peer.address == address for peer in peers):
+            space.second = connect(address, saved.ca_file, account=space.account, credential=saved.credential)
     return show("jobs", jobs=both_servers().jobs() if peers else [], peers=peers)
 
 
@@ -41,8 +63,8 @@ def second() -> Page:
     peers = space.client.connection.describe().peers
     if not peers:
         return go(".jobs")
-    ca_file = hub().saved_login(peers[0].address, space.account).ca_file
-    form, _ = resume(address=peers[0].address, ca_file=ca_file or "")
+    saved = _saved_login()
+    form, _ = resume(address=saved.address or "", ca_file=saved.ca_file or "")
     if posted():
         form.values["name"] = space.account
         with form.attempt(), ExitStack() as on_failure:
@@ -50,7 +72,7 @@ def second() -> Page:
                 problem = "That is your password at the first server, so it was not sent."
                 raise FieldError("password", problem, "With one password, either server could act as you.")
             client = on_failure.enter_context(reach(form))
-            authenticate(client, form, new=bool(form.text("new")))
+            authenticate(client, form, new=bool(form.text("new") or form.text("repeated")))
             space.second = client
             on_failure.pop_all()
             return go(".jobs")
@@ -99,6 +121,4 @@ def _owners(form: Form) -> Owners:
 
 def _culprit(error: VeilError) -> str:
     """The field that a refusal of the terms speaks of, if any."""
-    words = {"owner": "owners", "account": "owners", "bound": "ranges", "column": "ranges", "days": "days"}
-    words |= {name: name for name in (*_COUNTS, "tol")}
-    return next((field for word, field in words.items() if word in error.message.lower()), "")
+    return next((field for word, field in _FIELDS_BY_WORD.items() if word in error.message.lower()), "")

@@ -38,7 +38,8 @@ def choose() -> Page:
 
 @pages.route("/evaluate/table/<upload_id>", methods=BOTH)
 def table(upload_id: str) -> Page:
-    space, (form, task) = workspace(), resume(folds="10")
+    space, (form, task) = workspace(), resume()
+    form.values.setdefault("folds", "10")
     upload = found(space.uploads.get(upload_id))
     columns, unchanged = table_form.look(upload, form)
     if posted() and unchanged and not form.text("again"):

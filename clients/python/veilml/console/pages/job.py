@@ -32,6 +32,11 @@ class Outcome:
     sizes: list[int]  # of one's own rows alone
     picture: bytes | None
 
+    @property
+    def decimals(self) -> list[int]:
+        """For each column, as many as its grid resolves."""
+        return np.floor(-np.log10(self.result.job.terms.grid.steps)).astype(int).tolist()
+
 
 def _digest(job: Job) -> str:
     return terms_digest(job.terms.to_bytes()).hex()

@@ -29,6 +29,7 @@ class Draft:
     upload: Upload
     model: Model
     preview: publishing.Preview
+    edit_url: str
     notes: list[str] = field(default_factory=list)
 
 
@@ -55,7 +56,7 @@ def _load(upload: Upload, ranges: dict[str, tuple[float, float]], task: Task) ->
     task.begin("Reading and encoding the model")
     with blame("source"):
         model = load_model(upload.path, ranges=ranges)
-        return Draft(upload, model, publishing.preview(model))
+        return Draft(upload, model, publishing.preview(model), task.edit_url)
 
 
 @pages.route("/publish/table/<upload_id>", methods=BOTH)
@@ -75,7 +76,7 @@ def _train(upload: Upload, training: dict[str, Any], task: Task) -> Draft:
     task.begin("Training and encoding")
     with blame("roles"):
         model = data.fit()
-        return Draft(upload, model, publishing.preview(model, data.rows()), data.notes)
+        return Draft(upload, model, publishing.preview(model, data.rows()), task.edit_url, data.notes)
 
 
 def _draft(task_id: str) -> Draft:
