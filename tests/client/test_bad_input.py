@@ -12,6 +12,7 @@ import pytest
 import veilml
 from tests.client.conftest import PASSWORD
 from veilml import config
+from veilml.cli.files import result_file
 
 CLASSIFY = ("classify", "iris.csv", "--token")
 
@@ -92,6 +93,15 @@ def test_a_bad_row_or_output_spends_no_budget_and_harms_no_file(cli, published):
     assert cli.json("models", "iris")["grants"][0]["remaining_rows"] == 200
     cli(*CLASSIFY, "iris.token", "--id", "class", "-o", "out.csv")
     assert Path("out.csv").read_text().startswith("class,predicted_class\nsetosa,setosa\n")
+
+
+def test_labels_already_paid_for_outlive_a_failure(offline):
+    Path("out.csv").write_text("earlier")
+    with pytest.raises(KeyboardInterrupt), result_file("out.csv") as stream:
+        stream.write("class\nsetosa\n")
+        raise KeyboardInterrupt
+    assert Path("out.csv").read_text() == "earlier"
+    assert [path.read_text() for path in Path().glob("out.csv.*.partial")] == ["class\nsetosa\n"]
 
 
 def test_an_unknown_category_is_an_error_or_on_request_missing(cli):

@@ -32,6 +32,7 @@ def test_the_commands_find_a_stack_that_is_up_and_survive_its_restart(offline, i
     iris.to_csv("iris.csv", index=False)
     expected = ["class", *veilml.train(iris, label="class").predict(iris)]
     with running_up():
+        assert "already runs" in offline.process("up", status=1, timeout=20).stderr
         offline.process("register", "bob", input=PASSWORD)
         offline("register", "alice", "--password-stdin", input=PASSWORD + "\r\n")
         offline("train", "iris.csv", "--label", "class", "-o", "iris.json")
@@ -114,7 +115,7 @@ def test_a_text_model_labels_raw_messages(cli):
     lines = [f'"{text}",{kind}' for kind, texts in [("spam", spam), ("ham", ham)] for text in texts]
     Path("sms.csv").write_text("\n".join(["message,kind", *lines]))
     trained = cli("train", "sms.csv", "--label", "kind", "--text", "message", "--max-words", 12)
-    assert "all 12 words of its vocabulary public" in trained.stdout
+    assert "public" in trained.stderr
     cli.register("owner")
     assert "vocabulary of 12 words" in cli("publish", "sms.json").stdout
     Path("new.csv").write_text('id,message\n=1+1,"a FREE prize, for you"\n007,lunch at home\n')

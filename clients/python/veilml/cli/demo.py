@@ -46,7 +46,9 @@ def demo(as_json: bool) -> None:
             started = time.perf_counter()
             classifier.predict(rows[:1])
             one_row = time.perf_counter() - started
-        step(f"4. bob classifies {len(rows)} flowers, then one more, which takes {output.duration(one_row)}.")
+        step(
+            f"4. bob classifies {len(rows)} flowers, then one alone, which takes {output.duration(one_row)}."
+        )
         stored, traffic = bob.model("alice/iris").info.size_bytes, classifier.traffic
     plain = model.predict(rows).tolist()
     agreeing = sum(mine == hers for mine, hers in zip(labels, plain, strict=True))

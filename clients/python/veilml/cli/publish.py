@@ -41,6 +41,7 @@ SHOWN_LINES = 20
 @click.option(
     "--density-floor", type=float, metavar="P", help="Replace PMML's floor on densities; 0 for none."
 )
+@click.option("--fractional", is_flag=True, default=None, help="Counts need not be whole numbers.")
 @files.unknown_option
 @files.table_options
 @options.server_options()

@@ -70,17 +70,14 @@ def train(table: str, path: str | None, reading: dict[str, Any], as_json: bool, 
     with output.working("Training"):
         model = data.fit()
     model.save(path)
-    words = _vocabulary_size(model)
     if as_json:
         facts = {"model": path, "rows": len(data), "label": model.label, "classes": model.labels}
-        output.print_json(facts | {"columns": data.kinds, "words": words})
+        output.print_json(facts | {"columns": data.kinds, "words": _vocabulary_size(model)})
         return
     classes = output.count(len(model.classes), "class", "classes")
     output.done(f"Wrote {path}: {classes} of {model.label}, from {output.count(len(data), 'row')}.")
     columns = {title: [c for c, k in data.kinds.items() if k == kind] for kind, title in KIND_NAMES.items()}
     output.fields((title, _some(names)) for title, names in columns.items() if names)
-    if words:
-        output.say(f"Publishing makes all {words:,} words of its vocabulary public; --max-words N caps it.")
     output.note(f"Next: veilml publish {path}")
 
 
