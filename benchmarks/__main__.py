@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import classification, distant, models, report
+from benchmarks import classification, distant, models, report, typescript
 
 SECTIONS = {
     "row": classification.single_rows,
@@ -11,6 +11,7 @@ SECTIONS = {
     "models": models.other_models,
     "cli": models.command_line,
     "distant": distant.distant_rows,
+    "typescript": typescript.typescript_rows,
 }
 
 

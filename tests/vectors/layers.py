@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from veilml.model import Schema
+from veilml.tables import open_table as open_rows
 from veilml.token import Token
 from veilml_core.classification.runner import Runner, decide
 from veilml_core.classification.scoring import Plan
@@ -108,7 +110,46 @@ def runners_replies(runner, score_hash_key, decide_hash_key, **users):
     return {"tables": tables.hex(), "gates": gates.hex(), "decoding": decoding.hex()}
 
 
-LAYERS = [symmetric, token, table, base_ot, extension, calls]
+def spans(seed, rows, score_hash_key, **users):
+    """Calls too long to write out, so their inputs are streams: part i is expand(seed, the words i and 0, ...).
+
+    Part 1 has a byte for each value of the table. Part 2 has one for each row's choices and then numbers,
+    taken modulo their entries or 2^bits. Part 3 is Score's tables.
+    """
+
+    def stream(part, length):
+        blocks = Permutation(unhex(seed)).expand(np.array([part, 0], np.uint64), -(-length // 16))
+        return np.frombuffer(blocks.tobytes()[:length], np.uint8)
+
+    shape = shape_of(users["shape"])
+    sizes, split = [*shape.choices, *(1 << bits for bits in shape.numbers)], len(shape.choices)
+    values = stream(1, shape.lines * shape.columns).reshape(shape.lines, -1)
+    terms = stream(2, rows * len(sizes)).reshape(rows, -1) % np.array(sizes)
+    _, call = user_round(table=values, choices=terms[:, :split], numbers=terms[:, split:], **users)
+    entries = sum(shape.choices) - split + sum(shape.numbers)
+    tables = stream(3, rows * entries * shape.columns * -(-shape.width // 8)).tobytes()
+    flips = call.scored(unhex(score_hash_key), tables)
+    return {"table_bytes": len(tables), "sent": digest("vector", call.extension, call.flips, flips).hex()}
+
+
+def schema(schema, rows, unknown):
+    """Each row on its own gives its choices and numbers, or the reason why it is refused."""
+    opened = Schema.from_json(json.dumps(schema).encode())
+
+    def encoded(row):
+        try:
+            (batch,) = open_rows([row], columns=opened.columns).batches(1)
+            terms = opened.encode(batch, unknown=unknown)
+        except VeilError as error:
+            return error.reason.name
+        return {"choices": terms.choices[0].tolist(), "numbers": terms.numbers[0].tolist()}
+
+    shape = opened.shape
+    sizes = {"choices": list(shape.choices), "numbers": list(shape.numbers)}
+    return {"shape": {"classes": shape.classes, "width": shape.width, **sizes}, "rows": [*map(encoded, rows)]}
+
+
+LAYERS = [symmetric, token, table, base_ot, extension, calls, spans, schema]
 
 
 def cases(layer):

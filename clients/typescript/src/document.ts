@@ -1,0 +1,27 @@
+import { z } from "zod";
+
+import { VeilError } from "./errors.js";
+
+/** Reads a versioned JSON document. No error quotes the text, which may be secret. */
+export function readDocument<Fields>(
+  text: string,
+  format: string,
+  fields: z.ZodType<Fields>,
+  damaged: () => VeilError,
+): Fields {
+  let json: unknown;
+  try {
+    json = JSON.parse(text.replace(/^\uFEFF/, ""));
+  } catch {
+    throw damaged();
+  }
+  const header = z.object({ format: z.literal(format), version: z.int().min(1) }).safeParse(json);
+  if (!header.success) throw damaged();
+  if (header.data.version > 1) {
+    const message = `This ${format} has version ${header.data.version}, and this client reads version 1.`;
+    throw new VeilError("UNSUPPORTED_VERSION", message, "Upgrade the client.");
+  }
+  const body = fields.safeParse(json);
+  if (!body.success) throw damaged();
+  return body.data;
+}
