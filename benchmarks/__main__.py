@@ -3,14 +3,17 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import classification, distant, models, report, typescript
+from benchmarks import classification, clustering, distant, models, report, typescript
 
 SECTIONS = {
     "row": classification.single_rows,
     "bulk": classification.bulk_rows,
+    "kmeans": clustering.jobs,
+    "kmeans-more": clustering.other_jobs,
     "models": models.other_models,
     "cli": models.command_line,
     "distant": distant.distant_rows,
+    "kmeans-distant": clustering.distant_jobs,
     "typescript": typescript.typescript_rows,
 }
 

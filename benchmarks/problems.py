@@ -55,11 +55,3 @@ def text(words: int, rows: int) -> Problem:
     messages = [" ".join(message) for message in vocabulary[picks]]
     pipeline = make_pipeline(CountVectorizer(vocabulary=vocabulary.tolist()), MultinomialNB())
     return Problem(veilml.load_model(pipeline.fit(messages, labels)), messages[:rows])
-
-
-def blobs(rows: int, columns: int, clusters: int) -> Any:
-    """Overlapping clusters in the unit cube: the data of peers/spu_kmeans.py."""
-    rng = np.random.default_rng(1)
-    means = rng.uniform(-1, 1, (clusters, columns))
-    points = means[rng.integers(clusters, size=rows)] + rng.normal(0, 0.15, (rows, columns))
-    return (points - points.min()) / np.ptp(points)
