@@ -12,19 +12,19 @@ from veilml_protos.clustering_pb2 import JOB_STATE_CANCELLED, JOB_STATE_DONE, JO
 from veilml_services.common.checkpoints import worth_keeping
 
 # From a start in one corner, these take many iterations.
-ROWS = points(3000)
+ROWS = points(5000)
 FIRST = ROWS[np.argsort(ROWS.sum(axis=1))[:6]]
 
 
 def under_way(owner, **method):
     """A job of which both servers hold a checkpoint."""
-    job = start([owner], ROWS, len(FIRST), **{"init": FIRST, "max_iter": 25, "route": "garbled"} | method)
+    job = start([owner], ROWS, len(FIRST), **{"init": FIRST, "max_iter": 25, "route": "lookups"} | method)
     eventually(lambda: owner.status(job).iteration >= 2)
     return job
 
 
 def endless(owner):
-    job = start([owner], ROWS, 6, n_init=100)
+    job = start([owner], ROWS, 6, n_init=100, route="lookups")
     eventually(lambda: owner.status(job).phase)
     return job
 

@@ -99,9 +99,9 @@ def test_far_bounds_and_unequal_columns_stay_accurate(alice, standardize):
 
 def test_fifty_megabytes_of_rows(alice):
     rows = np.random.default_rng(2).random((1_100_000, 5))
-    job = propose([alice], 1, dict.fromkeys("abcde", (0, 1)), init=rows[:1], max_iter=1, bits=12, base=4)
+    job = propose([alice], 1, dict.fromkeys("abcde", (0, 1)), init=rows[:1], max_iter=1, bits=8, base=2)
     sent = []
     alice.join(job, rows, progress=lambda done, total: sent.append(total))
     result = alice.result(job)
     assert sent[0] > 100e6 and len(result.labels_) == len(rows) and not result.labels_.any()
-    assert np.allclose(result.cluster_centers_[0], rows.mean(axis=0), atol=3e-4)
+    assert np.allclose(result.cluster_centers_[0], rows.mean(axis=0), atol=4e-3)

@@ -44,9 +44,7 @@ def demo(plot: str | None, as_json: bool) -> None:
         )
         with cluster_output.waiting() as progress:
             results = [owner.result(job, progress=progress) for owner in owners.values()]
-        step(
-            f"4. The servers cluster the shares. It all takes {output.duration(time.perf_counter() - started)}."
-        )
+        step(f"4. The servers cluster the shares, in {output.duration(time.perf_counter() - started)}.")
     result, pooled = results[0], np.vstack(list(rows.values()))
     nearest = np.nanargmin(((pooled[:, None] - result.cluster_centers_) ** 2).sum(axis=2), axis=1)
     disagreements = int((nearest != np.concatenate([own.labels_ for own in results])).sum())
