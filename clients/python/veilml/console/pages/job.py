@@ -35,7 +35,7 @@ class Outcome:
     @property
     def decimals(self) -> list[int]:
         """For each column, as many as its grid resolves."""
-        return np.floor(-np.log10(self.result.job.terms.grid.steps)).astype(int).tolist()
+        return np.ceil(-np.log10(self.result.job.terms.grid.steps)).astype(int).tolist()
 
 
 def _digest(job: Job) -> str:
