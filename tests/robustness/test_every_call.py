@@ -128,7 +128,8 @@ def test_bad_messages_get_a_clear_answer(target, bystander, method):
 def test_a_call_needs_a_real_login_or_certificate(target, method):
     public, channels = ports(target)[method.containing_service.full_name]
     if not public:
-        assert Reason.FORBIDDEN in (send(channel, method, [b""]) for channel in channels)
+        roles = reversed(channels) if method.name in LONG_POLLS else channels  # the refused one first
+        assert Reason.FORBIDDEN in (send(channel, method, [b""]) for channel in roles)
     elif method.name not in WITHOUT_LOGIN:
         assert send(channels[0], method, [b""]) is Reason.NOT_LOGGED_IN
         # Sessions are found by credential, so under a forged one there is none to use or to close.
