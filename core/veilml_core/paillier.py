@@ -7,7 +7,9 @@ order, so that its holder raises to 256 bits in place of 1536. The ciphertexts a
 import hashlib
 import secrets
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate, count
+from operator import getitem
 from typing import SupportsInt
 
 import gmpy2
@@ -20,6 +22,7 @@ DEFAULT_BITS = 3072
 MIN_BITS = 2048
 MAX_BITS = 8192
 SUBGROUP_BITS = 256
+_WINDOW_BITS = 6
 _SMALL_PRIMES = gmpy2.primorial(1 << 14)
 
 
@@ -108,14 +111,25 @@ class _Factor:
         return gmpy2.invert(self.order * self.cofactor, self.prime)
 
     @cached_property
-    def _generator(self) -> mpz:
+    def _powers(self) -> list[list[mpz]]:
+        """Line i holds g^(j * 64^i) for each j, where g generates the randomisers."""
         exponent = self.prime * (self.prime - 1) // self.order
-        return next(g for base in range(2, 99) if (g := _power(mpz(base), exponent, self.square)) != 1)
+        step = next(g for base in count(2) if (g := _power(mpz(base), exponent, self.square)) != 1)
+        lines = []
+        for _ in range(0, self.order.bit_length(), _WINDOW_BITS):
+            *line, step = accumulate([mpz(1)] + [step] * (1 << _WINDOW_BITS), self._multiply)
+            lines.append(line)
+        return lines
+
+    def _multiply(self, left: mpz, right: mpz) -> mpz:
+        return left * right % self.square
 
     def randomiser(self) -> mpz:
+        exponent = 1 + secrets.randbelow(self.order)
         if self.order == self.prime - 1:
-            return _power(mpz(1 + secrets.randbelow(self.order)), self.prime, self.square)
-        return _power(self._generator, mpz(1 + secrets.randbelow(self.order)), self.square)
+            return _power(mpz(exponent), self.prime, self.square)
+        digits = (exponent >> start & (1 << _WINDOW_BITS) - 1 for start in count(0, _WINDOW_BITS))
+        return reduce(self._multiply, map(getitem, self._powers, digits))
 
     def decrypt(self, ciphertext: mpz) -> mpz:
         return _power(ciphertext, self.order, self.square) // self.prime * self._unscale % self.prime
@@ -182,7 +196,7 @@ class PrivateKey:
 
     def encrypt(self, plaintexts: list[int]) -> list[mpz]:
         p, q = self._factors
-        halves = parallel_map(_Factor.randomiser, [p, q] * len(plaintexts))
+        halves = [factor.randomiser() for factor in [p, q] * len(plaintexts)]
         randomisers = _combine(halves, p.square, q.square)
         return [self.public.add(*pair) for pair in zip(randomisers, plaintexts, strict=True)]
 
