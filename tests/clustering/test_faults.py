@@ -19,7 +19,8 @@ FIRST = ROWS[np.argsort(ROWS.sum(axis=1))[:6]]
 def under_way(owner, **method):
     """A job of which both servers hold a checkpoint."""
     job = start([owner], ROWS, len(FIRST), **{"init": FIRST, "max_iter": 25, "route": "lookups"} | method)
-    eventually(lambda: owner.status(job).iteration >= 2)
+    for client in owner.clients:
+        eventually(lambda client=client: Server(client).get(job.id).progress.iteration)
     return job
 
 
@@ -104,8 +105,10 @@ def test_replicas_take_over_on_postgresql_and_a_dead_peer_fails_the_job():
             stack.processes["model-store"].restart(**postgres.new_database())
         alice, runners = pair.register("alice"), [runners_of(stack) for stack in pair.stacks]
         job = under_way(alice, max_iter=40)
-        for side in runners:
-            eventually(lambda side=side: [r for r in side if "running_jobs 1.0" in r.metrics()])[0].stop()
+        for runner in [
+            runner for side in runners for runner in side if "running_jobs 1.0" in runner.metrics()
+        ]:
+            runner.stop(wait=False)
         result, labels = finish([alice], job)
         assert_exact(result, labels, ROWS, FIRST)
         assert result.job.attempts >= 2 and [own.id for own in alice.jobs()] == [job.id]
