@@ -36,9 +36,10 @@ def python_reason(team, token, rows):
         ("sms_spam", "label", 60),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Publishing makes the vocabulary")
 def test_labels_equal_pythons_on_public_data(team, shared, name, label, count):
     path = shared / "data" / f"{name}.csv"
-    token = team.publish(veilml.train(path, label=label))
+    token = team.publish(veilml.train(path, label=label, text=["text"] if name == "sms_spam" else []))
     rows = pd.read_csv(path, dtype=str, keep_default_na=False).sample(count, random_state=0)
     team.node("open", token)
     labels = team.node("predict", rows.to_dict("records"))

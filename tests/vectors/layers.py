@@ -111,7 +111,7 @@ def runners_replies(runner, score_hash_key, decide_hash_key, **users):
 
 
 def spans(seed, rows, score_hash_key, **users):
-    """Calls too long to write out, so their inputs are streams: part i is expand(seed, the words i and 0, ...).
+    """Calls too long to write out, so their inputs are streams: part i expands the words i and 0.
 
     Part 1 has a byte for each value of the table. Part 2 has one for each row's choices and then numbers,
     taken modulo their entries or 2^bits. Part 3 is Score's tables.
