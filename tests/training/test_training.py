@@ -183,3 +183,9 @@ def test_files_as_published_train_and_classify(shared, stack, file, label, ignor
     assert len(labels) == rows
     assert np.mean(labels == model.predict(path, header=header)) >= 0.999
     assert np.mean(labels == data.labels) > 0.85
+
+
+def test_accents_saved_as_separate_characters_give_the_same_words():
+    frame = pd.DataFrame({"m": ["caf\u00e9", "cafe", "cafe"], "y": ["french", "english", "english"]})
+    model = train(pd.concat([frame] * 5), label="y", text="m")
+    assert model.predict(["cafe\u0301", "caf\u00e9", "cafe"]).tolist() == ["french", "french", "english"]

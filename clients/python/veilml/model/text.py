@@ -10,7 +10,7 @@ from veilml.model.document import Document
 from veilml_core.errors import InputError
 
 ALPHABETS = {"word": r"\w", "letters": "[A-Za-z]", "alphanumeric": "[A-Za-z0-9]", "nonspace": r"\S"}
-ACCENT_RULES = ("keep", "unicode", "ascii")
+ACCENT_RULES = ("keep", "compose", "unicode", "ascii")
 MAX_NGRAM = 5
 MAX_MIN_LENGTH = 16
 
@@ -49,7 +49,9 @@ class Tokenizer:
         """The words of a message, then each run of 2 to `ngrams` of them, joined by a space."""
         if self.lowercase:
             message = message.lower()
-        if self.accents != "keep" and not message.isascii():
+        if self.accents == "compose":
+            message = unicodedata.normalize("NFC", message)
+        elif self.accents != "keep" and not message.isascii():
             dropped = unicodedata.combining if self.accents == "unicode" else lambda c: not c.isascii()
             message = "".join(c for c in unicodedata.normalize("NFKD", message) if not dropped(c))
         words = self._pattern.findall(message)
@@ -78,3 +80,7 @@ class Tokenizer:
             document.texts("stop_words", []),
             document.take("ngrams", int, cls.ngrams),
         )
+
+
+# For models trained here. Some systems save an accent as a character of its own, which would split a word.
+TRAINING_TOKENIZER = Tokenizer(accents="compose")

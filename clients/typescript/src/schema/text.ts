@@ -15,6 +15,7 @@ function combines(mark: string): boolean {
 }
 
 const ACCENTS = {
+  compose: (text: string) => text.normalize("NFC"),
   keep: (text: string) => text,
   unicode: (text: string) =>
     text.normalize("NFKD").replace(/\p{M}/gu, (mark) => (combines(mark) ? "" : mark)),

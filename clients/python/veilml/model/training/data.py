@@ -15,6 +15,7 @@ from veilml.model.model import Model
 from veilml.model.quantities import Text
 from veilml.model.ranges import REACH
 from veilml.model.schema import label_array
+from veilml.model.text import TRAINING_TOKENIZER
 from veilml.tables import Table, open_table
 from veilml_core.errors import InputError
 
@@ -110,7 +111,7 @@ class TextColumn:
         counted = (lines >= 0) & (classes >= 0)
         vocabulary = tuple(map(self.words.__getitem__, kept.tolist()))
         logs = _smoothed_logs(lines[counted], classes[counted], size, class_count)
-        return Linear(Text(self.name, vocabulary), logs)
+        return Linear(Text(self.name, vocabulary, TRAINING_TOKENIZER), logs)
 
 
 TrainingColumn = CategoryColumn | NumberColumn | TextColumn

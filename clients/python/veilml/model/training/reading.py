@@ -9,7 +9,7 @@ import numpy as np
 
 from veilml.model import grids
 from veilml.model.document import Floats
-from veilml.model.text import Tokenizer
+from veilml.model.text import TRAINING_TOKENIZER
 from veilml.model.training import kinds
 from veilml.model.training.categories import categorise
 from veilml.model.training.data import (
@@ -232,7 +232,7 @@ class _Reader:
         return column
 
     def _text_column(self, name: str, messages: list[str], max_words: int | None) -> TextColumn:
-        split = list(map(Tokenizer().split, messages))
+        split = list(map(TRAINING_TOKENIZER.split, messages))
         words, codes = factorise(list(chain.from_iterable(split)))
         if not words:
             raise InputError(f"Column {shown(name)} holds no words of two or more letters or digits.")
