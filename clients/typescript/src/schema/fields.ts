@@ -57,7 +57,7 @@ const FEATURE = z.discriminatedUnion("kind", [
     limit: count,
     binary: z.boolean(),
     lowercase: z.boolean(),
-    accents: z.enum(["keep", "unicode", "ascii"]),
+    accents: z.enum(["keep", "compose", "unicode", "ascii"]),
     alphabet: z.enum(["word", "letters", "alphanumeric", "nonspace"]),
     min_length: count,
     stop_words: names,
