@@ -8,10 +8,12 @@ import itertools
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import TypeVar
+
+import numpy as np
 
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.parallel import WORKERS, Gate
@@ -19,15 +21,18 @@ from veilml_core.ring import Buffer
 
 Result = TypeVar("Result")
 
-FRAME_BYTES = 1 << 21
-LANES_IN_FLIGHT = 8
+FRAME_BYTES = 4 << 20
+_FLUSH_BYTES = 1 << 20
+MOST_LANES = 4  # in flight
 PATIENCE = 60.0  # seconds that a lane waits for the other side
 _FRAME_OVERHEAD = 1 << 10  # so that a flood of tiny frames fills the backlog too
+# Threads are made only as needed, and kept: a new one would start on a cold heap of its own.
+_THREADS = ThreadPoolExecutor(4096, "lane")
 
 
 def even_spans(rows: int, most: int) -> list[slice]:
-    """Rows cut into lanes; two at least where that pays, so that both sides have work."""
-    count = max(-(-rows // most), min(2, 1 + 4 * rows // most, rows))
+    """Rows cut into as few lanes as will do, since each pays for its own messages."""
+    count = -(-rows // most)
     return [slice(rows * index // count, rows * (index + 1) // count) for index in range(count)]
 
 
@@ -60,7 +65,7 @@ class Wire:
     def send(self, data: bytes) -> None:
         self._outbox.append(data)
         self._waiting += len(data)
-        if self._waiting >= FRAME_BYTES:
+        if self._waiting >= _FLUSH_BYTES:
             self.flush()
 
     def flush(self) -> None:
@@ -125,22 +130,20 @@ class Link:
     def run(self, task: Callable[[Wire], Result]) -> Result:
         return self._run(task, next(self._lanes))
 
-    def map(
-        self, tasks: Iterable[Callable[[Wire], Result]], lanes: int = LANES_IN_FLIGHT
-    ) -> Iterator[Result]:
+    def map(self, tasks: Iterable[Callable[[Wire], Result]], lanes: int = MOST_LANES) -> Iterator[Result]:
         """Run each task in a lane of its own, several at once, and yield the results in order."""
         running: deque[Future[Result]] = deque()
-        with ThreadPoolExecutor(lanes, "lane") as pool:
-            try:
-                for task in tasks:
-                    running.append(pool.submit(self._run, task, next(self._lanes)))
-                    if len(running) > 2 * lanes:
-                        yield running.popleft().result()
-                while running:
+        try:
+            for task in tasks:
+                if len(running) == min(lanes, 2 * WORKERS):
                     yield running.popleft().result()
-            except BaseException as error:
-                self.abort(error)
-                raise
+                running.append(_THREADS.submit(self._run, task, next(self._lanes)))
+            while running:
+                yield running.popleft().result()
+        except BaseException as error:
+            self.abort(error)
+            wait(running)
+            raise
 
     @contextmanager
     def idle(self) -> Iterator[None]:
@@ -153,9 +156,9 @@ class Link:
 
     def put(self, lane: int, data: bytes) -> None:
         with self.idle():
-            for start in range(0, len(data), 2 * FRAME_BYTES):
+            for start in range(0, len(data), FRAME_BYTES):
                 self._raise_if_aborted()
-                self._transmit(lane, data[start : start + 2 * FRAME_BYTES])
+                self._transmit(lane, data[start : start + FRAME_BYTES])
 
     def get(self, lane: int) -> bytes:
         with self._lock:
@@ -180,7 +183,9 @@ class Link:
         try:
             self._raise_if_aborted()
             wire = Wire(self, lane)
-            result = task(wire)
+            with np.errstate():  # which restores the buffer's size
+                np.setbufsize(1024)  # or NumPy copies rows shorter than 8192 through its buffer
+                result = task(wire)
             wire.finish()
             return result
         except BaseException as error:

@@ -18,6 +18,8 @@ from veilml_core.symmetric import BLOCK, Blocks, Hasher
 
 Circuit = Callable[[Gates, Wires, Wires], Wires]  # of the garbler's inputs and the evaluator's
 
+_PIECE = 1 << 17  # OTs in one extension: enough to hide its fixed cost, few enough to stay in cache
+
 
 @dataclass(repr=False)
 class OtKeys:
@@ -32,7 +34,8 @@ class Party:
     """Where the sides' parts differ, the one that `holds` garbles and offers tables; the other chooses."""
 
     def __init__(self, wire: Wire, keys: OtKeys, holds: bool) -> None:
-        self.holds, self.keys, self._wire, self.send = holds, keys, wire, wire.send
+        self.holds, self.keys, self._wire = holds, keys, wire
+        self.send, self.flush = wire.send, wire.flush
         hash_key = os.urandom(BLOCK)
         self.own_hash = Hasher(hash_key)  # for OTs in which this side is the sender
         wire.send(hash_key)
@@ -55,20 +58,31 @@ class Party:
         return self._wire.receive(size)
 
     def reserve(self, holders: int, choosers: int = 0) -> None:
-        """Extend ahead the OTs that the holding side, and the choosing side, will send."""
+        """Extend now the OTs that the holding side, and the choosing side, will send.
+
+        They leave in pieces, so that one side checks a piece while the other makes the next.
+        """
         to_offer, to_choose = (holders, choosers) if self.holds else (choosers, holders)
-        self._stock_choosing(to_choose)
-        self._stock_holding(to_offer)
+        for piece, count in enumerate(_pieces(to_choose - self._choosing.size)):
+            assert self.keys.receiver
+            if piece:
+                self.flush()
+            pool, message = self.keys.receiver.extend(count)
+            self._choosing.add(pool)
+            self.send(message)
+        for count in _pieces(to_offer - self._holding.size):
+            assert self.keys.sender
+            self._holding.add(self.keys.sender.extend(count, self.receive(extension_size(count))))
 
     def choose(self, bits: Bits) -> Blocks:
-        self._stock_choosing(bits.size)
+        self.reserve(*(0, bits.size) if self.holds else (bits.size, 0))
         keys, flips = self._choosing.choose(bits)
         self.send(flips)
         return keys
 
     def offer(self, shape: tuple[int, ...]) -> Blocks:
         """The keys of choice 0 in the OTs that the other side's `choose` starts."""
-        self._stock_holding(prod(shape))
+        self.reserve(*(prod(shape), 0) if self.holds else (0, prod(shape)))
         return self._holding.offer(shape, self.receive(packed_size(prod(shape))))
 
     def offer_pairs(self, shape: tuple[int, ...]) -> Blocks:
@@ -92,16 +106,10 @@ class Party:
         """A share of values that both sides know."""
         return values if self.holds else np.zeros_like(values)
 
-    def _stock_choosing(self, count: int) -> None:
-        if count > len(self._choosing.keys):
-            assert self.keys.receiver
-            self._choosing, message = self.keys.receiver.extend(count)
-            self.send(message)
 
-    def _stock_holding(self, count: int) -> None:
-        if count > len(self._holding.keys):
-            assert self.keys.sender
-            self._holding = self.keys.sender.extend(count, self.receive(extension_size(count)))
+def _pieces(count: int) -> list[int]:
+    pieces = -(-count // _PIECE)
+    return [(count + index) // pieces for index in range(pieces)]
 
 
 def reverse_ot(wire: Wire, keys: OtKeys) -> OtKeys:

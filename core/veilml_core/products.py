@@ -44,6 +44,7 @@ class Factors:
         values = (low >> shifts[:, None, None] & base - 1).astype(np.uint8)
         carries = carry.astype(np.uint8)[None]
         self._own = (low - (carry << bits))[..., None]
+        party.reserve(*[depth * values.size + carries.size] * 2)
         (grown, regrown), carry_trees = _exchange_trees(party, (values, depth), (carries, 1))
         self._digits = [
             _Digit(int(shift), values[place, ..., None], grown[:, place], regrown[:, place])
@@ -76,7 +77,6 @@ class Factors:
 def _exchange_trees(party: Party, *groups: tuple[NDArray[np.uint8], int]) -> list[tuple[Blocks, Blocks]]:
     """For each group of digits and their depth: the leaves that this side grows, and those it chooses."""
     choices = [lookup.index_bits(values.ravel(), depth) for values, depth in groups]
-    party.reserve(*[sum(bits.size for bits in choices)] * 2)
     keys = [party.choose(bits) for bits in choices]
     grown = [
         trees.grow(party.own_hash.hash_pairs(party.offer_pairs(b.shape)), party.own_hash.permute)

@@ -48,6 +48,7 @@ def _offer_bits(party: Party, words: NDArray[np.uint64], depth: int) -> Bits:
 
 def _pick_bits(party: Party, indexes: lookup.Indexes, depth: int) -> Bits:
     keys = party.choose(lookup.index_bits(indexes, depth))
+    party.flush()  # so that both sides hash at once
     pads = np.bitwise_xor.reduce(party.their_hash.hash(keys))[:, 0]
     words = np.frombuffer(party.receive(8 * len(indexes)), np.uint64) ^ pads
     return (words >> indexes).astype(np.uint8) & 1
@@ -78,8 +79,7 @@ def times_bit(party: Party, flags: Bits, *vectors: tuple[Ring, Elements]) -> lis
         party.send(message)
         products.append(ring.add(if_clear, share))
     for position, (ring, values) in enumerate(vectors):
-        message_in = party.receive(lookup.message_size(ring, 2, len(values), flags.size))
-        theirs = lookup.pick(party.their_hash, keys, flags, ring, len(values), message_in)
+        theirs = lookup.pick(party.their_hash, keys, flags, ring, (2, len(values)), party.receive)
         products[position] = ring.add(products[position], theirs)
     return products
 

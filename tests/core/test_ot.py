@@ -108,8 +108,7 @@ def test_a_lookup_shares_the_chosen_vector(rng, entries, width, length):
             party.send(message)
             return share
         keys = party.choose(lookup.index_bits(indexes, depth))
-        message = party.receive(lookup.message_size(integers, entries, length, 50))
-        return lookup.pick(party.their_hash, keys, indexes, integers, length, message)
+        return lookup.pick(party.their_hash, keys, indexes, integers, (entries, length), party.receive)
 
     whole = np.concatenate([np.zeros((1, length, 50), object), integers.to_ints(table)])
     assert (integers.to_ints(integers.add(*both(side))) == whole[indexes, :, np.arange(50)].T).all()

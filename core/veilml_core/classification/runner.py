@@ -49,7 +49,11 @@ class Runner:
         tables: list[bytes] = []
         zero_keys = pool.offer((plan.ots_per_row * rows,), flips)
         shares = runner_shares(plan, rows, self._by_class, zero_keys, delta, Hasher(hash_key), tables.append)
-        secrets = delta.export_secret(), pack_bits(argmax.input_bits(plan.ring, shares)), pool.keys.tobytes()
+        secrets = (
+            delta.export_secret(),
+            pack_bits(argmax.input_bits(plan.ring, shares)),
+            pool.take(pool.size)[0].tobytes(),
+        )
         return hash_key, b"".join(tables), Pending(plan.shape.classes, plan.shape.width, rows, *secrets)
 
     def stream(self, link: Link, rows: int, charge: Callable[[int], object]) -> None:

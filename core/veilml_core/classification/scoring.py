@@ -102,10 +102,8 @@ class UserScores:
         for span, indexes in self._spans:
             count = lookup.levels(span.entries) * indexes.size
             own = keys[used : used + count].reshape(-1, *indexes.shape, 2)
-            message = read(lookup.message_size(integers, span.entries, classes, indexes.size))
-            picked = lookup.pick(
-                hasher, own, indexes, integers, classes, message, span.table(integers, by_class)
-            )
+            table = span.table(integers, by_class)
+            picked = lookup.pick(hasher, own, indexes, integers, (span.entries, classes), read, table)
             total, used = integers.add(total, integers.sum(picked, 1)), used + count
         return total
 

@@ -43,9 +43,9 @@ class User:
     def _chunk(self, keys: OtKeys, rows: Rows, wire: Wire) -> NDArray[np.intp]:
         party, scores = Party(wire, keys, holds=False), UserScores(self.plan, rows)
         runners, users = sizes.ots(self.plan, Route.LOOKUPS)
-        party.reserve(runners * len(rows))
+        party.reserve(runners * len(rows), users * len(rows))
         chosen = party.choose(scores.choices)
-        party.reserve(0, users * len(rows))
+        party.flush()
         shares = scores.shares(self.by_class, chosen, party.their_hash, party.receive)
         index = best_of_k(party, self.plan.ring, shares, self.tags, Route.LOOKUPS)
         return _open_indexes(index, party.receive(packed_size(index.size)))

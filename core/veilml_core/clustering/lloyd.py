@@ -89,7 +89,7 @@ class Lloyd:
         )
 
         def prepare(party: Party) -> tuple[Factors, Words]:
-            party.reserve(*[centroids.size * 5 // 2] * 2)
+            party.reserve(*[centroids.size * 5 // 2] * 2)  # enough for the factors too
             shares = to_additive(party, centroids)
             factors = Factors(party, shares, setting.bits, setting.base)
             return factors, factors.multiply(party, shares[..., None], distances.width)

@@ -10,8 +10,8 @@ from veilml_core.party import Party, reverse_ot, start_ot
 
 Result = TypeVar("Result")
 
-_CHUNK_OTS = 1 << 18
-_CHUNK_PRODUCTS = 1 << 16
+_CHUNK_OTS = 1 << 20
+_CHUNK_PRODUCTS = 1 << 18
 
 
 class Peers:

@@ -24,7 +24,7 @@ from veilml_core.symmetric import BLOCK, Blocks, Permutation, as_blocks, counter
 
 GROUPS = 64  # group g owns columns g and 64 + g
 TREES_SIZE = GROUPS * 4 * BLOCK + 32
-_TILE_BLOCKS = 72  # a tile's streams stay in the level 2 cache
+_TILE_BLOCKS = 136  # a tile's streams stay in the level 2 cache
 _CHECK_SIZE = BLOCK + 32
 
 
@@ -92,7 +92,7 @@ class OtReceiver:
         tags = _fingerprints(columns, self._session, count, nonce, sent)
         message = b"".join([nonce, sent, tags[128].tobytes(), digest("ot-tags", tags[:128].tobytes())])
         return ChooserPool(
-            keys[:count], np.unpackbits(columns[128].view(np.uint8), bitorder="little")
+            keys[:count], np.unpackbits(columns[128].view(np.uint8), count=count, bitorder="little")
         ), message
 
 

@@ -5,6 +5,7 @@ each entry, level, output block and lookup. Without the entry in the tweak, four
 Entry 0 of every table is zero, so its pad can be the share and needs no message.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -75,17 +76,23 @@ def pick(
     keys: Blocks,
     indexes: Indexes,
     ring: Ring,
-    length: int,
-    message: Buffer,
+    outline: tuple[int, int],
+    read: Callable[[int], Buffer],
     own: Elements | None = None,
 ) -> Elements:
-    """The chooser's share [length, *batch]. Its own table, if given, is looked up and added too."""
-    batch, blocks = indexes.shape, pad_blocks(ring, length)
-    table = ring.unpack(message, (-1, length, *batch))
+    """The chooser's share [length, *batch] of a table whose outline is (entries, length).
+
+    Its own table, if given, is looked up and added too.
+    """
+    (entries, length), batch = outline, indexes.shape
+    blocks = pad_blocks(ring, length)
     entry_words = keys.size * blocks
-    tweaks = hasher.tweaks(entry_words, skip=len(table) * entry_words).reshape(1, len(keys), blocks, -1)
+    tweaks = hasher.tweaks(entry_words, skip=(entries - 1) * entry_words).reshape(1, len(keys), blocks, -1)
     tweaks += (indexes * np.uint64(entry_words)).repeat(2)
     pad = _pads(hasher.finish(hasher.permute(keys).reshape(1, len(keys), 1, -1), tweaks), ring, length, batch)
+    table = ring.unpack(
+        read(message_size(ring, entries, length, indexes.size)), (entries - 1, length, *batch)
+    )
     chosen = indexes == np.arange(1, len(table) + 1, dtype=indexes.dtype).reshape(
         (-1,) + (1,) * (len(batch) + 1)
     )
