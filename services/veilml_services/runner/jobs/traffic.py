@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from veilml_core.link import LANES_IN_FLIGHT, Link, Wire
+from veilml_core.link import MOST_LANES, Link, Wire
 from veilml_core.parallel import Gate
 from veilml_protos.links import LinkStream
 
@@ -28,9 +28,7 @@ class CountedLink(Link):
         self._begin_stage()
         return super().run(task)
 
-    def map(
-        self, tasks: Iterable[Callable[[Wire], Result]], lanes: int = LANES_IN_FLIGHT
-    ) -> Iterator[Result]:
+    def map(self, tasks: Iterable[Callable[[Wire], Result]], lanes: int = MOST_LANES) -> Iterator[Result]:
         self._begin_stage()
         return super().map(tasks, lanes)
 
