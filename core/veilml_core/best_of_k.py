@@ -67,7 +67,7 @@ class Network:
     @property
     def bytes_per_second(self) -> float:
         # Bandwidth cannot be measured for free, so a distant peer is taken to be behind 100 Mbit/s.
-        return 12.5e6 if self.round_trip > NEAR_SECONDS else 500e6
+        return 12.5e6 if self.round_trip > NEAR_SECONDS else 250e6
 
 
 def bytes_per_row(candidates: int, width: int, route: Route) -> int:
@@ -85,8 +85,8 @@ def choose_route(candidates: int, width: int, rows: int, network: Network) -> Ro
     def cost(route: Route, round_trips: int, fixed: float, each: float) -> float:
         each += 70e-9 * sum(ots_per_row(candidates, width, route))
         each += bytes_per_row(candidates, width, route) / network.bytes_per_second
-        return fixed + round_trips * (network.round_trip + 0.4e-3) + rows * each
+        return fixed + round_trips * max(network.round_trip, 0.8e-3) + rows * each
 
-    garbled = cost(Route.GARBLED, 1, 40e-6 * layers, 70e-9 * ands)
+    garbled = cost(Route.GARBLED, 1, 40e-6 * layers, 100e-9 * ands)
     lookups = cost(Route.LOOKUPS, levels * (sign_cost(width)[1] + 1) + 1, 2e-3, 0)
     return Route.GARBLED if garbled <= lookups else Route.LOOKUPS

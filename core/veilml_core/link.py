@@ -8,7 +8,7 @@ import itertools
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import TypeVar
@@ -16,7 +16,7 @@ from typing import TypeVar
 import numpy as np
 
 from veilml_core.errors import Reason, VeilError, malformed
-from veilml_core.parallel import WORKERS, Gate
+from veilml_core.parallel import THREADS, WORKERS, Gate
 from veilml_core.ring import Buffer
 
 Result = TypeVar("Result")
@@ -26,8 +26,6 @@ _FLUSH_BYTES = 1 << 20
 MOST_LANES = 4  # in flight
 PATIENCE = 60.0  # seconds that a lane waits for the other side
 _FRAME_OVERHEAD = 1 << 10  # so that a flood of tiny frames fills the backlog too
-# Threads are made only as needed, and kept: a new one would start on a cold heap of its own.
-_THREADS = ThreadPoolExecutor(4096, "lane")
 
 
 def even_spans(rows: int, most: int) -> list[slice]:
@@ -137,7 +135,7 @@ class Link:
             for task in tasks:
                 if len(running) == min(lanes, 2 * WORKERS):
                     yield running.popleft().result()
-                running.append(_THREADS.submit(self._run, task, next(self._lanes)))
+                running.append(THREADS.submit(self._run, task, next(self._lanes)))
             while running:
                 yield running.popleft().result()
         except BaseException as error:

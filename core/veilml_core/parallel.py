@@ -13,18 +13,21 @@ Result = TypeVar("Result")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # Threads that may run NumPy at once. Between calls they queue for the GIL, so more gain nothing.
 WORKERS = max(1, min(4, CORES // 2))
+# Threads are made only as needed, and kept: a new one would start on a cold heap of its own.
+THREADS = ThreadPoolExecutor(4096, "veilml")
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    def run(span: Sequence[Item]) -> list[Result]:
-        return [function(item) for item in span]
+    waiting = enumerate(items)  # shared, so that a thread that starts late or runs slowly takes fewer
 
-    size = -(-len(items) // CORES)
-    if size == len(items):
-        return run(items)
-    with ThreadPoolExecutor(CORES - 1) as pool:
-        others = pool.map(run, [items[start : start + size] for start in range(size, len(items), size)])
-        return run(items[:size]) + [result for span in others for result in span]
+    def work() -> dict[int, Result]:
+        return {index: function(item) for index, item in waiting}
+
+    helpers = [THREADS.submit(work) for _ in range(min(CORES, len(items)) - 1)]
+    results = work()
+    for helper in helpers:
+        results |= helper.result()
+    return [results[index] for index in range(len(items))]
 
 
 def keep_large_blocks() -> None:

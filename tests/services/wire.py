@@ -154,7 +154,8 @@ class Caller:
         request = ReblindRequest(
             credential=self.secret, owner=owner.name, name=name, owner_key_id=key_id, version=version
         )
-        return key_holder(self.stack).reblind(request)
+        with key_holder(self.stack).reblind(request) as parts:
+            return next(parts).header, [part.ciphertexts for part in parts]
 
     def model_id(self, owner, name="model", **options):
         return self.reblind(owner, name, **options)[0].model_id

@@ -16,7 +16,7 @@ from veilml_core.classification.user import UnaryRound, User
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.ot.base import BaseSender
 from veilml_core.ot.extension import OtReceiver
-from veilml_core.parallel import keep_large_blocks
+from veilml_core.parallel import THREADS, keep_large_blocks
 from veilml_core.sealed_model import open_table
 from veilml_core.shape import Rows
 from veilml_protos import classification_pb2 as pb
@@ -73,8 +73,9 @@ class Session:
             raise VeilError(Reason.WRONG_TOKEN, f"The token does not open {token.owner}/{token.name}.")
         self.id, self.version, self.schema_json = opened.session_id, opened.version, opened.schema
         self.plan = Plan(shape_from_message(opened.shape))
-        receiver = OtReceiver(self.id, base_sender.keys(self.id, opened.points))
+        base_keys = THREADS.submit(base_sender.keys, self.id, opened.points)
         table = open_table(token.key, self.plan.shape, (reply.ciphertexts for reply in replies[1:]))
+        receiver = OtReceiver(self.id, base_keys.result())
         self._user, self._trees = User(self.id, self.plan, table, receiver), receiver.trees
         traffic.sessions += 1
         traffic.count_call(request.ByteSize(), sum(reply.ByteSize() for reply in replies), 1 + len(replies))

@@ -61,6 +61,13 @@ class Access:
         """The account behind a credential. A logout holds as promptly as a revocation."""
         return self._attempt((credential, ""), 0, take=False)[0].account
 
+    def settle(self, credential: str, model_id: str) -> None:
+        """Hand back spare rows now, so that a user who has finished sees an exact budget."""
+        if lease := self._leases.get((credential, model_id)):
+            with lease.lock:
+                lease.valid_until = 0
+                self._hand_back([lease])
+
     def read_epoch(self) -> None:
         began = monotonic()
         with translated(_STORE):

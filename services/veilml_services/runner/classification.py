@@ -19,6 +19,7 @@ from veilml_core.parallel import WORKERS, Gate
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.key_holder_pb2 import ReblindRequest
 from veilml_protos.links import LinkStream
+from veilml_services.common import metrics
 from veilml_services.common.calls import credential_of
 from veilml_services.runner.access import Access
 from veilml_services.runner.fairness import Allowance, Places, Turns
@@ -59,36 +60,37 @@ class Classification:
             message = f"The runner speaks protocol version {sizes.PROTOCOL_VERSION} only."
             raise VeilError(Reason.UNSUPPORTED_VERSION, message)
         base.check_point(request.point)
-        model, ciphertexts = self._key_holder.reblind(
-            ReblindRequest(
-                credential=credential,
-                owner=request.owner,
-                name=request.name,
-                owner_key_id=request.owner_key_id,
-                version=request.version,
-            )
+        wish = ReblindRequest(
+            credential=credential,
+            owner=request.owner,
+            name=request.name,
+            owner_key_id=request.owner_key_id,
+            version=request.version,
         )
         session_id, delta = os.urandom(SESSION_ID_SIZE), Delta()
-        with turn, self._gate:
-            points, keys = base.receive(session_id, request.point, delta.columns())
-        secrets = model.seed, delta.export_secret(), keys.tobytes()
-        self._sessions.add(
-            session_id, credential, Session(model.model_id.encode(), pack_shape(model.shape), *secrets)
-        )
-        yield pb.OpenSessionResponse(
-            session=pb.Session(
-                protocol_version=sizes.PROTOCOL_VERSION,
-                session_id=session_id,
-                version=model.version,
-                schema=model.schema,
-                shape=model.shape,
-                owner_key=model.owner_key,
-                points=points,
-                idle_seconds=self._sessions.idle_seconds,
+        with self._key_holder.reblind(wish) as parts:
+            with turn, self._gate:
+                points, keys = base.receive(session_id, request.point, delta.columns())
+            model = next(parts).header
+            secrets = model.seed, delta.export_secret(), keys.tobytes()
+            self._sessions.add(
+                session_id, credential, Session(model.model_id.encode(), pack_shape(model.shape), *secrets)
             )
-        )
-        for chunk in ciphertexts:
-            yield pb.OpenSessionResponse(ciphertexts=chunk)
+            metrics.SESSIONS.inc()
+            yield pb.OpenSessionResponse(
+                session=pb.Session(
+                    protocol_version=sizes.PROTOCOL_VERSION,
+                    session_id=session_id,
+                    version=model.version,
+                    schema=model.schema,
+                    shape=model.shape,
+                    owner_key=model.owner_key,
+                    points=points,
+                    idle_seconds=self._sessions.idle_seconds,
+                )
+            )
+            for part in parts:
+                yield pb.OpenSessionResponse(ciphertexts=part.ciphertexts)
 
     def Score(self, request: pb.ScoreRequest, context: grpc.ServicerContext) -> pb.ScoreResponse:
         credential, batch = credential_of(context), request.batch
@@ -130,7 +132,9 @@ class Classification:
     def CloseSession(
         self, request: pb.CloseSessionRequest, context: grpc.ServicerContext
     ) -> pb.CloseSessionResponse:
-        self._sessions.remove(request.session_id, credential_of(context))
+        credential = credential_of(context)
+        if model_id := self._sessions.remove(request.session_id, credential):
+            self._access.settle(credential, model_id)
         return pb.CloseSessionResponse()
 
     @contextmanager

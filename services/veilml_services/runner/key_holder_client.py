@@ -1,11 +1,11 @@
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import grpc
 
-from veilml_protos.key_holder_pb2 import GetSealingKeyRequest, ReblindHeader, ReblindRequest
+from veilml_protos.key_holder_pb2 import GetSealingKeyRequest, ReblindRequest, ReblindResponse
 from veilml_protos.key_holder_pb2_grpc import KeyHolderServiceStub
 from veilml_protos.status import translated
-from veilml_services.common import metrics
 
 _NAME = "the key-holder"
 
@@ -24,20 +24,13 @@ class KeyHolderClient:
             self._sealing_key = self._stub.GetSealingKey(GetSealingKeyRequest(), timeout=5).key
         return self._sealing_key
 
-    def reblind(self, request: ReblindRequest) -> tuple[ReblindHeader, Iterator[bytes]]:
-        """The header, and chunks of whole ciphertexts. Dropping the iterator cancels the call."""
+    @contextmanager
+    def reblind(self, request: ReblindRequest) -> Iterator[Iterator[ReblindResponse]]:
+        """The header, then chunks of whole ciphertexts. The key-holder starts work on entry."""
         with translated(_NAME):
             # The user sets the pace of this stream; the key-holder ends it if it stalls.
             parts = self._stub.Reblind(request)
-            header = next(parts).header
-        metrics.SESSIONS.inc()
-
-        def chunks() -> Iterator[bytes]:
             try:
-                with translated(_NAME):
-                    for part in parts:
-                        yield part.ciphertexts
+                yield parts
             finally:
                 parts.cancel()
-
-        return header, chunks()

@@ -74,8 +74,11 @@ class Sessions:
         key = _key("session", session_id, credential)
         self._store.put(key, self._seal(key, *vars(session).values()), self.idle_seconds)
 
-    def remove(self, session_id: bytes, credential: str) -> None:
-        self._store.take(_key("session", session_id, credential))
+    def remove(self, session_id: bytes, credential: str) -> str:
+        """The id of its model, if there was such a session."""
+        key = _key("session", session_id, credential)
+        sealed = self._store.take(key)
+        return Session(*self._open(key, sealed)).model_id.decode() if sealed else ""
 
     @contextmanager
     def claim(
