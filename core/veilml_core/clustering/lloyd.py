@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml_core.best_of_k import best_of_k, choose_route, ots_per_row
+from veilml_core.best_of_k import best_of_k, bytes_per_row, choose_route, ots_per_row
 from veilml_core.clustering import circuits
 from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.seeding import seed
@@ -18,6 +18,7 @@ from veilml_core.products import Factors, Words
 from veilml_core.ring import XOR, Bits, ring
 from veilml_core.shares import is_negative, times_bit, to_additive
 
+_BYTES_LIKE_AN_OT = 32  # in memory, for sizing the chunks of the garbled route
 _NO_BITS = np.empty(0, np.uint8)
 _ITERATION_RING = ring(MAX_ITERATIONS.bit_length())
 START = Checkpoint(0, 0, 0, False, _NO_BITS, _NO_BITS, _NO_BITS, np.zeros(1, np.uint64))
@@ -110,7 +111,8 @@ class Lloyd:
             return tallies, labels
 
         factors, norms = self._peers.run(prepare)
-        results = self._peers.over_rows(chunk, setting.rows, holders, clusters * setting.columns)
+        weight = max(holders, bytes_per_row(clusters, distances.width, self._route) // _BYTES_LIKE_AN_OT)
+        results = self._peers.over_rows(chunk, setting.rows, weight, clusters * setting.columns)
         tallies, labels = zip(*results, strict=True)
         return sums.sum(np.array(tallies), 0).T, np.concatenate(labels)
 
