@@ -19,7 +19,7 @@ $(BUF):
 	npm install --silent --prefix .tools @bufbuild/buf@1
 
 test: $(VENV)
-	$(PYTEST) -n 2 --dist loadfile --ignore tests/console --ignore tests/clients --ignore tests/deploy
+	$(PYTEST) -n 2 --dist loadfile --ignore tests/console --ignore tests/clients --ignore tests/deploy $(ARGS)
 
 lint: $(VENV) $(BUF)
 	$(BIN)/ruff check

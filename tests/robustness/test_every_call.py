@@ -120,7 +120,8 @@ def test_bad_messages_get_a_clear_answer(target, bystander, method):
 
     bystander[0].check(bystander[1])
     # Told in the key-holder's name that a key is lost, the store believes it until the real one next reports.
-    eventually(lambda: Caller(target, secret=stranger).PreparePublish(name=NAME), 10, ignoring=VeilError)
+    witness = Caller(target, secret=bystander[0].owner.connection.credential)
+    eventually(lambda: witness.PreparePublish(name=NAME), 10, ignoring=VeilError)
     check_memory(target)
 
 
