@@ -58,6 +58,10 @@ def ots_per_row(candidates: int, width: int, route: Route) -> tuple[int, int]:
     return (candidates - 1) * sign_cost(width)[0] + selections, selections
 
 
+def lookup_round_trips(candidates: int, width: int) -> int:
+    return (candidates - 1).bit_length() * (sign_cost(width)[1] + 1) + 1
+
+
 @dataclass(frozen=True)
 class Network:
     """A link as far as the choice of route needs it."""
@@ -77,16 +81,18 @@ def bytes_per_row(candidates: int, width: int, route: Route) -> int:
     return 8 * ots + (candidates - 1) * (8 * sign_cost(width)[1] + width // 4)
 
 
-def choose_route(candidates: int, width: int, rows: int, network: Network) -> Route:
-    """The quicker route by a rough model, from public sizes alone. Costs are in seconds, for both sides."""
+def choose_route(candidates: int, width: int, rows: int, network: Network, earlier_ots: int = 0) -> Route:
+    """The quicker route by a rough model, from public sizes alone. Costs are in seconds, for both sides.
+
+    `earlier_ots` make a row's scores. In calls the sides take turns at them, and in a stream they overlap.
+    """
     ands, layers = argmax.circuit_size(candidates, width)
-    levels = (candidates - 1).bit_length()
 
     def cost(route: Route, round_trips: int, fixed: float, each: float) -> float:
         each += 70e-9 * sum(ots_per_row(candidates, width, route))
         each += bytes_per_row(candidates, width, route) / network.bytes_per_second
         return fixed + round_trips * max(network.round_trip, 0.8e-3) + rows * each
 
-    garbled = cost(Route.GARBLED, 1, 40e-6 * layers, 100e-9 * ands)
-    lookups = cost(Route.LOOKUPS, levels * (sign_cost(width)[1] + 1) + 1, 2e-3, 0)
+    garbled = cost(Route.GARBLED, 1, 40e-6 * layers, 100e-9 * ands + 30e-9 * earlier_ots)
+    lookups = cost(Route.LOOKUPS, lookup_round_trips(candidates, width), 2e-3, 0)
     return Route.GARBLED if garbled <= lookups else Route.LOOKUPS

@@ -18,6 +18,7 @@ from veilml_core.symmetric import BLOCK, Blocks, Hasher
 
 Circuit = Callable[[Gates, Wires, Wires], Wires]  # of the garbler's inputs and the evaluator's
 
+MOST_OTS_AHEAD = 1 << 20
 _PIECE = 1 << 17  # OTs in one extension: enough to hide its fixed cost, few enough to stay in cache
 
 
@@ -40,6 +41,7 @@ class Party:
         self.own_hash = Hasher(hash_key)  # for OTs in which this side is the sender
         wire.send(hash_key)
         self._their_hash: Hasher | None = None
+        self._to_choose = self._to_offer = 0  # announced, and not yet extended
         none = np.empty((0, 2), np.uint64)
         self._choosing = ChooserPool(none, np.empty(0, np.uint8))
         self._holding = HolderPool(none, keys.sender.delta if keys.sender else Delta())
@@ -58,31 +60,23 @@ class Party:
         return self._wire.receive(size)
 
     def reserve(self, holders: int, choosers: int = 0) -> None:
-        """Extend now the OTs that the holding side, and the choosing side, will send.
-
-        They leave in pieces, so that one side checks a piece while the other makes the next.
-        """
+        """Say how many OTs the holding side, and the choosing side, will send, and start extending them."""
         to_offer, to_choose = (holders, choosers) if self.holds else (choosers, holders)
-        for piece, count in enumerate(_pieces(to_choose - self._choosing.size)):
-            assert self.keys.receiver
-            if piece:
-                self.flush()
-            pool, message = self.keys.receiver.extend(count)
-            self._choosing.add(pool)
-            self.send(message)
-        for count in _pieces(to_offer - self._holding.size):
-            assert self.keys.sender
-            self._holding.add(self.keys.sender.extend(count, self.receive(extension_size(count))))
+        self._to_choose, self._to_offer = to_choose - self._choosing.size, to_offer - self._holding.size
+        self._stock_choosing(0)
+        self._stock_holding(0)
 
     def choose(self, bits: Bits) -> Blocks:
-        self.reserve(*(0, bits.size) if self.holds else (bits.size, 0))
+        if bits.size > self._choosing.size:
+            self._stock_choosing(bits.size - self._choosing.size)
         keys, flips = self._choosing.choose(bits)
         self.send(flips)
         return keys
 
     def offer(self, shape: tuple[int, ...]) -> Blocks:
         """The keys of choice 0 in the OTs that the other side's `choose` starts."""
-        self.reserve(*(prod(shape), 0) if self.holds else (0, prod(shape)))
+        if prod(shape) > self._holding.size:
+            self._stock_holding(prod(shape) - self._holding.size)
         return self._holding.offer(shape, self.receive(packed_size(prod(shape))))
 
     def offer_pairs(self, shape: tuple[int, ...]) -> Blocks:
@@ -106,8 +100,25 @@ class Party:
         """A share of values that both sides know."""
         return values if self.holds else np.zeros_like(values)
 
+    def _stock_choosing(self, lacking: int) -> None:
+        for piece, count in enumerate(_pieces(lacking, self._to_choose)):
+            assert self.keys.receiver
+            if piece:
+                self.flush()  # the other side checks one piece while this makes the next
+            pool, message = self.keys.receiver.extend(count)
+            self._choosing.add(pool)
+            self._to_choose -= count
+            self.send(message)
 
-def _pieces(count: int) -> list[int]:
+    def _stock_holding(self, lacking: int) -> None:
+        for count in _pieces(lacking, self._to_offer):
+            assert self.keys.sender
+            self._holding.add(self.keys.sender.extend(count, self.receive(extension_size(count))))
+            self._to_offer -= count
+
+
+def _pieces(lacking: int, announced: int) -> list[int]:
+    count = max(lacking, min(announced, MOST_OTS_AHEAD))
     pieces = -(-count // _PIECE)
     return [(count + index) // pieces for index in range(pieces)]
 

@@ -155,7 +155,9 @@ class Classifier:
             return Route.LOOKUPS
         if self._route:
             return self._route
-        choose = partial(choose_route, plan.shape.classes, plan.shape.width, rows)
+        choose = partial(
+            choose_route, plan.shape.classes, plan.shape.width, rows, earlier_ots=plan.ots_per_row
+        )
         # Distance only ever favours the garbled route, so a few rows need no measurement.
         if rows == 1 or choose(Network()) is Route.GARBLED:
             return Route.GARBLED
