@@ -34,7 +34,7 @@ def unary_rows(plan: Plan) -> int:
 
 
 def chunk_rows(plan: Plan) -> int:
-    """The most rows in one lane of a stream: enough to be worth its round trips, while Score fits in memory."""
+    """The most rows in one lane of a stream: worth its round trips, with Score still small in memory."""
     trips = lookup_round_trips(plan.shape.classes, plan.shape.width)
     worthwhile = max(MOST_OTS_AHEAD, _OTS_PER_ROUND_TRIP * trips) // max(1, ots(plan, Route.LOOKUPS)[0])
     return max(1, min(_MOST_ROWS, worthwhile, _SCORE_BYTES // _score_bytes(plan)))
