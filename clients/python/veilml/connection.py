@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import grpc
 
 from veilml_core.errors import InputError, Reason, VeilError
-from veilml_protos.channels import bearer, open_channel
+from veilml_protos.channels import HEALTH_CHECK, bearer, open_channel
 from veilml_protos.model_store_pb2 import DescribeRequest, DescribeResponse
 from veilml_protos.model_store_pb2_grpc import ModelStoreServiceStub
 from veilml_protos.status import from_rpc_error
@@ -29,7 +29,6 @@ LONGEST_PAUSE_SECONDS = 2.0
 NOTICEABLE_SECONDS = 2.0
 # Despite its name, this option is how long gRPC lets one attempt to connect take.
 CONNECT_TIMEOUT = ("grpc.min_reconnect_backoff_ms", 3000)
-HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 _HOST_AND_PORT = re.compile(r"(?:[\w.-]+|\[[0-9a-f:.]+\]):(\d{1,5})", re.ASCII)
 

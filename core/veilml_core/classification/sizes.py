@@ -52,7 +52,7 @@ def lanes(plan: Plan) -> int:
 
 def backlog(plan: Plan) -> int:
     """More bytes than an honest user ever has waiting at the runner."""
-    return lanes(plan) * 10 * (2 * MOST_OTS_AHEAD + chunk_rows(plan) * plan.ots_per_row)
+    return lanes(plan) * 9 * (MOST_OTS_AHEAD + chunk_rows(plan) * plan.ots_per_row)
 
 
 def _score_bytes(plan: Plan) -> int:

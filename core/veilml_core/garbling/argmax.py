@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from veilml_core.garbling.arithmetic import add, all_set, carry, less, select
 from veilml_core.garbling.gates import Gates, Plain, Wires
+from veilml_core.ot.lookup import index_bits, levels
 from veilml_core.ring import Bits, Elements, Ring
 
 # Up to here every pair duels at once, in a third of a knockout's depth.
@@ -18,7 +19,7 @@ MOST_FOR_DUELS = 6
 
 
 def index_tags(candidates: int) -> Bits:
-    return (np.arange(candidates) >> np.arange((candidates - 1).bit_length())[:, None]).astype(np.uint8) & 1
+    return index_bits(np.arange(candidates), levels(candidates))
 
 
 def input_numbers(candidates: int) -> int:

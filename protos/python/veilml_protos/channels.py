@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import grpc
 
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_SCHEMA_BYTES = 12 << 20
 KEEPALIVE_MS = 20_000

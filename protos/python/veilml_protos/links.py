@@ -12,6 +12,7 @@ import grpc
 from veilml_core.best_of_k import NEAR_SECONDS
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.link import PATIENCE, Link
+from veilml_protos.channels import HEALTH_CHECK
 from veilml_protos.status import from_rpc_error
 
 SAMPLE_BYTES = 96
@@ -110,7 +111,7 @@ class LinkStream:
 
 def round_trip_seconds(channel: grpc.Channel) -> float:
     """The least of a few health checks: how far away the other end is, for the choice of route."""
-    check, best = channel.unary_unary("/grpc.health.v1.Health/Check"), PATIENCE
+    check, best = channel.unary_unary(HEALTH_CHECK), PATIENCE
     for _ in range(3):
         start = time.perf_counter()
         check(b"", timeout=PATIENCE)

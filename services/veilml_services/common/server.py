@@ -1,8 +1,6 @@
 """A service's life: its listeners, its background work, its health, and a graceful end."""
 
-import ctypes
 import gc
-import os
 import signal
 import threading
 import time
@@ -16,7 +14,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import channels
-from veilml_services.common import logs, metrics
+from veilml_services.common import heap, logs, metrics
 from veilml_services.common.calls import Method
 from veilml_services.common.deadlines import TICK_SECONDS, Deadlines
 from veilml_services.common.logs import describe, log
@@ -26,7 +24,6 @@ from veilml_services.settings import ServiceSettings
 
 CHECK_SECONDS = 2.0
 _RECHECK_SECONDS = 0.05
-_M_ARENA_MAX = -8  # of glibc's mallopt
 _NO_ANSWER = (Reason.UNREACHABLE, Reason.TIMED_OUT)
 _SERVING, _NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
 
@@ -70,7 +67,7 @@ class Listener:
 
 class Service:
     def __init__(self, role: str, settings: ServiceSettings) -> None:
-        _share_heaps()
+        heap.share_heaps()
         logs.configure(role, settings.log_level)
         self.identity = Identity.load(settings.tls_dir, role)
         self._settings = settings
@@ -224,12 +221,6 @@ class Service:
         state = "stopping" if self._stopping else "starting" if self._awaited else "ready"
         problems = [f"{name}: {problem}" for name, problem in self._problems.copy().items()]
         return state == "ready", "\n".join([state, *problems])
-
-
-def _share_heaps() -> None:
-    """glibc gives threads eight heaps a core, and each keeps the large blocks that were freed in it."""
-    if "MALLOC_ARENA_MAX" not in os.environ and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_ARENA_MAX, 1)
 
 
 def _attempt(work: Callable[[], object]) -> VeilError | None:

@@ -1,5 +1,3 @@
-import ctypes
-import platform
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -7,7 +5,7 @@ from pathlib import Path
 
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos import model_store_pb2, store_internal_pb2
-from veilml_services.common import logs
+from veilml_services.common import heap, logs
 from veilml_services.common.roles import STORE
 from veilml_services.common.server import Service
 from veilml_services.settings import StoreSettings
@@ -17,13 +15,12 @@ from veilml_services.store.jobs.wiring import serve_jobs
 from veilml_services.store.public import ModelStore
 
 START_SECONDS = 60  # how long to wait for a database that is starting beside the store
-_M_MMAP_THRESHOLD = -3
 
 
 def run() -> None:
     settings = StoreSettings.load()
     service = Service(STORE, settings)
-    _return_large_blocks()
+    heap.return_large_blocks()
     with closing(_connect(settings, settings.migrate, START_SECONDS)) as database:
         service.watch("database", database.check)
         service.every(30, lambda: blobs.sweep(database))
@@ -49,12 +46,6 @@ def open_database(*, migrate: bool = False, must_exist: bool = False) -> Iterato
     may_migrate = migrate or (settings.migrate and not must_exist)
     with closing(_connect(settings, may_migrate, START_SECONDS if migrate else 0)) as database:
         yield database
-
-
-def _return_large_blocks() -> None:
-    """Otherwise glibc keeps, for each thread, as much memory as its largest message ever took."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
 
 
 def _connect(settings: StoreSettings, migrate: bool, patience: float) -> Database:

@@ -13,6 +13,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
 from veilml_core.errors import InputError, Reason, VeilError
+from veilml_protos.channels import HEALTH_CHECK
 from veilml_protos.peer_pb2_grpc import PeerServiceStub
 from veilml_protos.status import translated
 from veilml_services.common.roles import RUNNER
@@ -36,7 +37,7 @@ class Peer:
             raise InputError(f"{ca_file} is not a PEM certificate.", hint) from None
         self._channel = replace(identity, ca=self.ca).channel(addresses, RUNNER)
         self._check: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-        self._check = self._channel.unary_unary("/grpc.health.v1.Health/Check")
+        self._check = self._channel.unary_unary(HEALTH_CHECK)
         self._trips: deque[float] = deque(maxlen=_REMEMBERED_TRIPS)
         self.stub = PeerServiceStub(self._channel)
 
