@@ -4,8 +4,9 @@ BIN := $(CURDIR)/.venv/bin
 VENV := .venv/.installed
 BUF := $(CURDIR)/.tools/node_modules/.bin/buf
 PYTEST := $(BIN)/pytest
+APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get
 
-.PHONY: demo test lint stubs pins bench
+.PHONY: demo servers test lint stubs pins bench
 
 demo: $(VENV)
 	$(BIN)/veilml demo
@@ -18,7 +19,12 @@ $(VENV): pyproject.toml requirements/dev.txt
 $(BUF):
 	npm install --silent --prefix .tools @bufbuild/buf@1
 
-test: $(VENV)
+# The tests start their own Redis and PostgreSQL, but need the programs.
+servers:
+	@command -v redis-server > /dev/null && { command -v initdb || ls /usr/lib/postgresql/*/bin/initdb; } > /dev/null 2>&1 || \
+	  { $(APT) update -qq && $(APT) install -y -qq --no-install-recommends redis-server postgresql; }
+
+test: $(VENV) servers
 	$(PYTEST) -n 2 --dist loadfile --ignore tests/console --ignore tests/clients --ignore tests/deploy $(ARGS)
 
 lint: $(VENV) $(BUF)
@@ -37,7 +43,7 @@ pins: $(VENV)
 	$(BIN)/$(COMPILE) pyproject.toml --group dev -o requirements/dev.txt
 	$(BIN)/$(COMPILE) --group services -c requirements/dev.txt -o requirements/services.txt
 
-bench: $(VENV)
+bench: $(VENV) servers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 include $(wildcard clients/*.mk clients/python/*.mk deploy/*.mk tests/*/*.mk benchmarks/*/*.mk)

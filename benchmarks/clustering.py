@@ -92,4 +92,4 @@ def distant_jobs(_peers: bool) -> Iterator[Measure]:
             for shape in [(400, 2, 3, 3), (4000, 2, 5, 1)]:
                 forced = {route: _job(owners, shape, route=route).seconds for route in ("garbled", "lookups")}
                 note = "forced: " + ", ".join(f"{route} {seconds:.2f} s" for route, seconds in forced.items())
-                yield replace(_job(owners, shape), work="A k-means job over that link", note=note)
+                yield replace(_job(owners, shape), work="A k-means job over 40 ms and 100 Mbit/s", note=note)

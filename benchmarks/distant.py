@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks import problems
 from benchmarks.cloud import local_cloud
-from benchmarks.measures import Measure, predict_seconds
+from benchmarks.measures import Measure, predict_seconds, rows_text
 from benchmarks.slow_link import slow_link
 
 CASES = {"iris": (1, 100, 2000, 20_000), "audiology": (1, 10, 200, 2000)}
@@ -29,5 +29,8 @@ def distant_rows(_peers: bool) -> Iterator[Measure]:
                     f"{route} {seconds:.2f} s" for route, (seconds, _) in results.items() if route
                 )
                 yield Measure(
-                    "Over 40 ms and 100 Mbit/s", f"{shape}, {count:,} rows", *results[None], f"forced: {note}"
+                    "Over 40 ms and 100 Mbit/s",
+                    f"{shape}, {rows_text(count)}",
+                    *results[None],
+                    f"forced: {note}",
                 )

@@ -31,6 +31,10 @@ class Measure:
         return self.peer_seconds and self.peer_seconds / self.seconds
 
 
+def rows_text(count: int) -> str:
+    return f"{count:,} row{'s' * (count > 1)}"
+
+
 def timed(action: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = action()

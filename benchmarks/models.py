@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks import problems
 from benchmarks.cloud import local_cloud
-from benchmarks.measures import Measure, check, predict_seconds, timed
+from benchmarks.measures import Measure, check, predict_seconds, rows_text, timed
 from benchmarks.peak_memory import peak_megabytes
 
 MODELS = {
@@ -63,6 +63,8 @@ def command_line(_peers: bool) -> Iterator[Measure]:
             ]
             seconds, megabytes = map(float, run([*command, "-o", labels]).stdout.split())
             check(pd.read_csv(labels).iloc[:, -1], problem.model.encode().predict(problem.rows[:count]))
-            runner = cloud.stack.processes["protocol-runner"].pid
-            note = f"peak memory: command {megabytes:.0f} MB, runner {peak_megabytes(runner):.0f} MB"
-            yield Measure("`veilml classify`, whole command", f"nursery, {count:,} rows", seconds, None, note)
+            services = max(peak_megabytes(process.pid) for process in cloud.stack.processes.values())
+            note = f"peak memory: command {megabytes:.0f} MB, any service {services:.0f} MB"
+            yield Measure(
+                "`veilml classify`, whole command", f"nursery, {rows_text(count)}", seconds, None, note
+            )
