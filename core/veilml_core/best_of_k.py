@@ -69,6 +69,11 @@ class Network:
     round_trip: float = 0.0  # seconds
 
     @property
+    def turn_seconds(self) -> float:
+        # Nearby, the measurement is mostly noise, which must not flip the route.
+        return self.round_trip if self.round_trip > NEAR_SECONDS else 0.8e-3
+
+    @property
     def bytes_per_second(self) -> float:
         # Bandwidth cannot be measured for free, so a distant peer is taken to be behind 100 Mbit/s.
         return 12.5e6 if self.round_trip > NEAR_SECONDS else 250e6
@@ -91,7 +96,7 @@ def choose_route(candidates: int, width: int, rows: int, network: Network, earli
     def cost(route: Route, round_trips: int, fixed: float, each: float) -> float:
         each += 70e-9 * sum(ots_per_row(candidates, width, route))
         each += bytes_per_row(candidates, width, route) / network.bytes_per_second
-        return fixed + round_trips * max(network.round_trip, 0.8e-3) + rows * each
+        return fixed + round_trips * network.turn_seconds + rows * each
 
     garbled = cost(Route.GARBLED, 1, 40e-6 * layers, 100e-9 * ands + 30e-9 * earlier_ots)
     lookups = cost(Route.LOOKUPS, lookup_round_trips(candidates, width), 2e-3, 0)

@@ -1,6 +1,5 @@
 """Another deployment's runners: how to reach them, and how to know them when they call."""
 
-import time
 from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
@@ -14,6 +13,7 @@ from cryptography.exceptions import InvalidSignature
 
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos.channels import HEALTH_CHECK
+from veilml_protos.links import round_trip_seconds
 from veilml_protos.peer_pb2_grpc import PeerServiceStub
 from veilml_protos.status import translated
 from veilml_services.common.roles import RUNNER
@@ -46,10 +46,9 @@ class Peer:
 
         With `wait`, a connection that is down has a moment to return.
         """
-        start = time.perf_counter()
         with translated(self.title):
             self._check(b"", timeout=CONNECT_SECONDS, wait_for_ready=wait)
-        self._trips.append(time.perf_counter() - start)
+            self._trips.append(round_trip_seconds(self._channel, CONNECT_SECONDS))
         return min(self._trips.copy())
 
     def has_issued(self, certificate: x509.Certificate) -> bool:
