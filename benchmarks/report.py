@@ -64,9 +64,9 @@ def write_docs(measures: Sequence[Measure], docs: Path) -> None:
     bars = axes.barh(
         [f"{m.work}: {m.shape}" for m in beside_spu], [m.speedup or 0 for m in beside_spu], color="#4f5bd5"
     )
-    axes.bar_label(bars, fmt="%.1f", padding=3)
+    axes.bar_label(bars, fmt="%.1f", padding=3, backgroundcolor="white")
     axes.axvline(1, color="#444", linewidth=1)
-    axes.set_xlabel("Times faster than SecretFlow SPU (wall clock; the line is equal speed)")
+    axes.set_xlabel("Times faster than SecretFlow SPU")
     axes.spines[["top", "right"]].set_visible(False)
     axes.invert_yaxis()
     figure.savefig(docs / "images" / "benchmarks.png", dpi=110)

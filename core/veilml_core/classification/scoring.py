@@ -12,7 +12,7 @@ from veilml_core.ring import Bits, Buffer, Elements, Ring, ring
 from veilml_core.shape import Rows, Shape
 from veilml_core.symmetric import Blocks, Hasher
 
-# A lookup in base N hashes N log N times for log N bits, so base 2 is both the quickest and the smallest.
+# Base 4 takes about the same processor time and sends more; base 16 is worse at both.
 DEFAULT_BASE = 2
 _SPAN_BLOCKS = 8192
 
