@@ -52,7 +52,7 @@ class Reader:
 
 
 class Wire:
-    """One lane's stream of bytes in each direction. What is sent leaves at the next `receive`."""
+    """One lane's stream of bytes in each direction. Sends are gathered until a `receive` or a megabyte."""
 
     def __init__(self, link: "Link", lane: int) -> None:
         self.lane, self._link, self.idle = lane, link, link.idle

@@ -109,12 +109,12 @@ class LinkStream:
         self._room.release(1 << 10)  # wake every lane that waits to send
 
 
-def round_trip_seconds(channel: grpc.Channel, timeout: float = PATIENCE) -> float:
+def round_trip_seconds(channel: grpc.Channel, timeout: float = PATIENCE, *, wait: bool = False) -> float:
     """The least of a few health checks: how far away the other end is, for the choice of route."""
     check, best = channel.unary_unary(HEALTH_CHECK), timeout
     for _ in range(3):
         start = time.perf_counter()
-        check(b"", timeout=timeout)
+        check(b"", timeout=timeout, wait_for_ready=wait)
         best = min(best, time.perf_counter() - start)
         if best < NEAR_SECONDS:
             break

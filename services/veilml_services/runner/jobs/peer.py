@@ -12,7 +12,6 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
 from veilml_core.errors import InputError, Reason, VeilError
-from veilml_protos.channels import HEALTH_CHECK
 from veilml_protos.links import round_trip_seconds
 from veilml_protos.peer_pb2_grpc import PeerServiceStub
 from veilml_protos.status import translated
@@ -36,8 +35,6 @@ class Peer:
         except ValueError:
             raise InputError(f"{ca_file} is not a PEM certificate.", hint) from None
         self._channel = replace(identity, ca=self.ca).channel(addresses, RUNNER)
-        self._check: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-        self._check = self._channel.unary_unary(HEALTH_CHECK)
         self._trips: deque[float] = deque(maxlen=_REMEMBERED_TRIPS)
         self.stub = PeerServiceStub(self._channel)
 
@@ -47,8 +44,7 @@ class Peer:
         With `wait`, a connection that is down has a moment to return.
         """
         with translated(self.title):
-            self._check(b"", timeout=CONNECT_SECONDS, wait_for_ready=wait)
-            self._trips.append(round_trip_seconds(self._channel, CONNECT_SECONDS))
+            self._trips.append(round_trip_seconds(self._channel, CONNECT_SECONDS, wait=wait))
         return min(self._trips.copy())
 
     def has_issued(self, certificate: x509.Certificate) -> bool:
