@@ -11,7 +11,6 @@ from veilml_core.ring import Bits, Elements, Ring
 from veilml_core.symmetric import random_bits
 
 _DIGIT = 5  # with the carry's share, a digit picks one bit of a 64-bit word
-_ONES = np.uint64(2**64 - 1)
 _LEVEL_MASKS = np.array([sum(1 << v for v in range(64) if v >> level & 1) for level in range(6)], np.uint64)
 
 
@@ -42,7 +41,9 @@ def _offer_bits(party: Party, words: NDArray[np.uint64], depth: int) -> Bits:
     pads &= _LEVEL_MASKS[:depth, None]
     pads ^= zeros
     share = random_bits(len(words))
-    party.send((np.bitwise_xor.reduce(pads) ^ words ^ share * _ONES).tobytes())
+    # The chooser can decrypt every bit whose position ends in its index, so unused bits hold no share.
+    entries_in_use = np.uint64((1 << (1 << depth)) - 1)
+    party.send((np.bitwise_xor.reduce(pads) ^ words ^ share * entries_in_use).tobytes())
     return share
 
 
