@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml.model.features import Lookup
-from veilml.model.inputs import Category
 from veilml.model.model import Model
+from veilml.schema.choices import Category
 
 _POOL_ROWS = 4096
 

@@ -1,6 +1,6 @@
 """Small PMML documents for tests. The classes are a and b."""
 
-from veilml.model import load_model
+from veilml.importers import load_model
 
 
 def counts(a, b):

@@ -9,9 +9,10 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB
 
 import veilml
 from tests.models import documents
-from veilml.model import Model, load_model
+from veilml.importers import load_model
+from veilml.model import Model
 from veilml.model.features import Lookup, log
-from veilml.model.inputs import Category
+from veilml.schema.choices import Category
 from veilml_core.errors import InputError
 
 

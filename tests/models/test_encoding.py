@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import ComplementNB, GaussianNB
 
-from veilml.model import Model, Schema, grids, load_model
+from veilml.importers import load_model
+from veilml.model import Model
 from veilml.model.features import Gaussian, Linear, Lookup, log
-from veilml.model.inputs import Category, Source
-from veilml.model.quantities import Counts
+from veilml.schema import Schema, grids
+from veilml.schema.choices import Category, Source
+from veilml.schema.quantities import Counts
 from veilml.tables import open_table
 from veilml_core.errors import InputError
 
@@ -186,7 +188,7 @@ def test_the_quick_path_gives_the_same_rows_or_stands_aside(colour, grams):
 
 def test_a_user_needs_no_heavy_package():
     code = (
-        "import sys; from veilml.model import Schema; "
+        "import sys; from veilml.schema import Schema; "
         "assert Schema.from_json(sys.argv[1].encode()).encode_plain([['red', 1]]); "
         "assert not {'pandas', 'sklearn', 'scipy', 'pyarrow'} & set(sys.modules)"
     )

@@ -22,7 +22,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from veilml.model import Schema, load_model
+from veilml.importers import load_model
+from veilml.schema import Schema
 from veilml_core.errors import InputError
 
 WINE = load_wine(return_X_y=True)

@@ -16,8 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.models import documents
-from veilml.model import Schema, json_format, load_model, loading
-from veilml.model.pmml.reader import parse as parse_pmml
+from veilml.importers import load_model, loading
+from veilml.importers.pmml.reader import parse as parse_pmml
+from veilml.model import json_format
+from veilml.schema import Schema
 from veilml.tables import open_table
 from veilml_core.errors import InputError, Reason
 

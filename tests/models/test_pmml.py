@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm, poisson
 
 from tests.models.documents import category, densities, derived, document, labels, load, number, pairs
-from veilml.model import load_model
+from veilml.importers import load_model
 from veilml_core.errors import InputError
 
 FOLDERS = [

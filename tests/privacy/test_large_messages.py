@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.load.workload import workload
 from tests.privacy.protocol import NAME, Published
 from veilml.model.features import Lookup
-from veilml.model.inputs import Category
 from veilml.model.model import Model
+from veilml.schema.choices import Category
 from veilml_protos.channels import MAX_MESSAGE_BYTES
 
 # Paillier's cost grows with the model, so by default it is only just over the limit.

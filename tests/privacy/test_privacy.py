@@ -17,8 +17,8 @@ from tests.servers import eventually
 from tests.services import wire
 from tests.services.wire import Caller, refused
 from veilml.model.features import Gaussian, Lookup
-from veilml.model.inputs import Category, Source
 from veilml.model.model import Model
+from veilml.schema.choices import Category, Source
 from veilml.token import Token
 from veilml_core.errors import Reason
 from veilml_core.sealed_model import open_table, session_mask

@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 
 from veilml import InputError, train
-from veilml.model.training import TrainingNote, read_training_data
+from veilml.training import TrainingNote, read_training_data
 
 
 def read(content, label="y", **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from veilml.model import Schema
+from veilml.schema import Schema
 from veilml.tables import open_table as open_rows
 from veilml.token import Token
 from veilml_core.classification.runner import Runner, decide

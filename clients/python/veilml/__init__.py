@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from veilml.clustering.kmeans import KMeans as KMeans
     from veilml.clustering.local import local_pair as local_pair
     from veilml.evaluation import evaluate as evaluate
+    from veilml.importers import load_model as load_model
     from veilml.local import local_stack as local_stack
     from veilml.model import Model as Model
-    from veilml.model import load_model as load_model
-    from veilml.model.training import train as train
     from veilml.publishing import preview as preview
     from veilml.token import Token as Token
+    from veilml.training import train as train
     from veilml_core.errors import InputError as InputError
     from veilml_core.errors import Reason as Reason
     from veilml_core.errors import VeilError as VeilError
@@ -34,11 +34,11 @@ _HOMES = {
     "VeilError": "veilml_core.errors",
     "connect": "veilml.client",
     "evaluate": "veilml.evaluation",
-    "load_model": "veilml.model",
+    "load_model": "veilml.importers",
     "local_pair": "veilml.clustering.local",
     "local_stack": "veilml.local",
     "preview": "veilml.publishing",
-    "train": "veilml.model.training",
+    "train": "veilml.training",
 }
 __all__ = list(_HOMES)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from veilml import tables
 from veilml.connection import Connection
-from veilml.model.schema import Schema, check_unknown
+from veilml.schema.schema import Schema, check_unknown
 from veilml.session import Session, Traffic
 from veilml.token import Token
 from veilml_core.best_of_k import Network, Route, choose_route

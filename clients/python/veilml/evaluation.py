@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml.model.training import TrainingData, read_training_data
 from veilml.token import Token
+from veilml.training import TrainingData, read_training_data
 from veilml_core.errors import InputError, VeilError
 
 if TYPE_CHECKING:

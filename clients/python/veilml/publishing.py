@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from veilml.connection import Connection
-from veilml.model.loading import load_model
+from veilml.importers.loading import load_model
 from veilml.records import ModelInfo, extraction_rows
 from veilml.token import Token
 from veilml_core.errors import InputError, Reason, VeilError
@@ -19,7 +19,7 @@ from veilml_protos.shapes import shape_to_message
 
 if TYPE_CHECKING:
     from veilml.model.integer import Agreement
-    from veilml.model.schema import Schema
+    from veilml.schema import Schema
 
 TokenSource = Token | str | os.PathLike[str] | None
 

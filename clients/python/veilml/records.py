@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from veilml_protos import model_store_pb2 as store
 
 if TYPE_CHECKING:
-    from veilml.model.schema import Schema
+    from veilml.schema import Schema
 
 
 def extraction_rows(lines: int, classes: int, width: int) -> int:
@@ -90,7 +90,7 @@ class ModelDetails:
 
     @property
     def schema(self) -> "Schema":
-        from veilml.model.schema import Schema
+        from veilml.schema import Schema
 
         return Schema.from_json(self.schema_json)
 

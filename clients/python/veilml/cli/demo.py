@@ -78,7 +78,7 @@ def demo(as_json: bool) -> None:
 def _iris() -> tuple["Model", list[str], list[list[Any]]]:
     from sklearn.datasets import load_iris
 
-    from veilml.model.training import train
+    from veilml.training import train
 
     iris = load_iris()
     columns, rows = [name.removesuffix(" (cm)") for name in iris.feature_names], iris.data.tolist()

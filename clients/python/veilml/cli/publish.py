@@ -74,7 +74,7 @@ def publish(
         client = None if dry_run else held.enter_context(options.logged_in())
 
         from veilml import publishing
-        from veilml.model.loading import load_model
+        from veilml.importers.loading import load_model
 
         if client:
             publishing.prepare(client.connection, client.own_name(name), token)

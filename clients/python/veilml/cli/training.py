@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from veilml.client import Client
     from veilml.evaluation import Evaluation
     from veilml.model.model import Model
-    from veilml.model.training import TrainingData
+    from veilml.training import TrainingData
 
 MATRIX_CLASSES = 12  # a wider confusion matrix fits no terminal
 SHOWN_CONFUSIONS = 8
@@ -45,7 +45,7 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _read(table: str, reading: dict[str, Any], training: dict[str, Any]) -> "TrainingData":
     with output.working("Reading the table"):
-        from veilml.model.training import read_training_data
+        from veilml.training import read_training_data
 
         data = read_training_data(table, **{k: v for k, v in training.items() if v}, **reading)
     for note in data.notes:
@@ -83,7 +83,7 @@ def train(table: str, path: str | None, reading: dict[str, Any], as_json: bool, 
 
 def _vocabulary_size(model: "Model") -> int:
     from veilml.model.features import Linear
-    from veilml.model.quantities import Text
+    from veilml.schema.quantities import Text
 
     return sum(len(f.input) for f in model.features if isinstance(f, Linear) and isinstance(f.input, Text))
 

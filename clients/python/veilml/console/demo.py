@@ -6,9 +6,9 @@ from veilml.clustering.kmeans import KMeans
 from veilml.clustering.local import LocalPair
 from veilml.config import Target
 from veilml.console.workspace import Hub
-from veilml.model import grids
-from veilml.model.training import train
+from veilml.schema import grids
 from veilml.tables import CsvWriter
+from veilml.training import train
 
 BUDGET = 10_000
 DESCRIPTIONS = {

@@ -3,9 +3,9 @@
 from typing import Any
 
 from veilml.console.forms import WHOLE_FORM, Form
-from veilml.model.disclosure import Field
-from veilml.model.inputs import Category
-from veilml.model.schema import Schema
+from veilml.schema import Schema
+from veilml.schema.choices import Category
+from veilml.schema.disclosure import Field
 from veilml.tables import open_table
 from veilml.tables.cells import shown
 from veilml_core.errors import InputError

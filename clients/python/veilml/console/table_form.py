@@ -6,8 +6,8 @@ from typing import Any
 
 from veilml.console.forms import FieldError, Form, blame
 from veilml.console.uploads import Upload
-from veilml.model.training import TrainingData, read_training_data
 from veilml.tables.cells import as_text
+from veilml.training import TrainingData, read_training_data
 
 SHOWN_VALUES = 4
 ROLES = ("categorical", "text", "ignore")

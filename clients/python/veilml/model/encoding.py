@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from veilml.model.inputs import Choice, Window
+from veilml.model.contributions import Contribution, Entries, contribution_of
 from veilml.model.integer import IntegerModel
-from veilml.model.quantities import WORD_LIMIT, Block, Counts, Number
 from veilml.model.ranges import public_inputs
-from veilml.model.schema import Input, Schema
-from veilml.model.terms import Entries, Term, term_of
+from veilml.schema.choices import Choice, Window
+from veilml.schema.quantities import WORD_LIMIT, Block, Counts, Number
+from veilml.schema.schema import Input, Schema
 from veilml_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,9 +48,11 @@ class _Plan:
         width = width_of(inputs, wide)
         self._model = model
         self.schema = Schema(model.classes, model.columns, inputs, wide=wide, width=width, label=model.label)
-        self._terms: list[Term] = [Entries(model.log_priors[None])]
+        self._terms: list[Contribution] = [Entries(model.log_priors[None])]
         with np.errstate(over="ignore", invalid="ignore"):
-            self._terms += [term_of(model.features[n], inputs[n], wide) for n in self.schema.line_order]
+            self._terms += [
+                contribution_of(model.features[n], inputs[n], wide) for n in self.schema.line_order
+            ]
         classes = len(model.classes)
         span = sum(term.span for term in self._terms) * (1 + 2.0**-30) + classes * TIE
         worst = math.ceil(sum(term.worst for term in self._terms))

@@ -14,9 +14,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.model.document import Floats
-from veilml.model.inputs import Bins, Category, Entries, Source
-from veilml.model.quantities import Block, Counts, Flags, Text
+from veilml.schema.choices import Bins, Category, Entries, Source
+from veilml.schema.document import Floats
+from veilml.schema.quantities import Block, Counts, Flags, Text
 from veilml_core.errors import InputError
 
 Part = Callable[[Floats], Floats]

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.model.inputs import Category, Entries, Window
-from veilml.model.quantities import Number
-from veilml.model.schema import Schema
+from veilml.schema import Schema
+from veilml.schema.choices import Category, Entries, Window
+from veilml.schema.quantities import Number
 from veilml_core.shape import Rows
 
 if TYPE_CHECKING:

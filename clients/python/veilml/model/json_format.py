@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from veilml.model.document import Document, Floats
 from veilml.model.features import Feature, Gaussian, Linear, Lookup, Poisson, log
-from veilml.model.inputs import Bins, Category, Source
 from veilml.model.model import Model
-from veilml.model.quantities import Counts, Flags, Text
+from veilml.schema.choices import Bins, Category, Source
+from veilml.schema.document import Document, Floats
+from veilml.schema.quantities import Counts, Flags, Text
 from veilml_core.errors import InputError
 
 FORMAT = "veilml-model"

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.model.document import plain_values
 from veilml.model.encoding import TIE, encode
 from veilml.model.features import Feature, Gaussian, Linear, Part, finite_part, zero_factors
-from veilml.model.inputs import Entries
 from veilml.model.integer import IntegerModel
-from veilml.model.schema import Schema, check_columns, check_unknown, label_array, rows_per_batch
+from veilml.schema.choices import Entries
+from veilml.schema.document import plain_values
+from veilml.schema.schema import Schema, check_columns, check_unknown, label_array, rows_per_batch
 from veilml_core.errors import InputError
 
 

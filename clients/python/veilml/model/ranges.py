@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from veilml.model import grids
 from veilml.model.features import Feature, Gaussian, Poisson
-from veilml.model.inputs import Window
-from veilml.model.quantities import Number
-from veilml.model.schema import Input
+from veilml.schema import grids
+from veilml.schema.choices import Window
+from veilml.schema.quantities import Number
+from veilml.schema.schema import Input
 
 REACH = 128  # standard deviations that a range covers at least
 NARROW_REACH, WIDE_REACH = 2.0**10, 2.0**28  # deviations of the tightest class that a grid resolves finely

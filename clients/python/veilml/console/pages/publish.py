@@ -15,7 +15,8 @@ from veilml.console.tasks import Task
 from veilml.console.uploads import Upload
 from veilml.console.wallet import Held
 from veilml.console.workspace import Workspace
-from veilml.model import Model, load_model
+from veilml.importers import load_model
+from veilml.model import Model
 from veilml.records import ModelInfo
 from veilml_core.errors import Reason, VeilError
 

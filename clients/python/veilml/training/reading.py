@@ -7,12 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from veilml.model import grids
-from veilml.model.document import Floats
-from veilml.model.text import TRAINING_TOKENIZER
-from veilml.model.training import kinds
-from veilml.model.training.categories import categorise
-from veilml.model.training.data import (
+from veilml.schema import grids
+from veilml.schema.document import Floats
+from veilml.schema.tokenizer import TRAINING_TOKENIZER
+from veilml.tables import Batch, Cell, Table, open_table
+from veilml.tables.batch import factorise
+from veilml.tables.cells import fold, listed, shown
+from veilml.tables.header import numbered_name
+from veilml.tables.records import RecordTable
+from veilml.training import kinds
+from veilml.training.categories import categorise
+from veilml.training.data import (
     CategoryColumn,
     Indices,
     NumberColumn,
@@ -20,11 +25,6 @@ from veilml.model.training.data import (
     TrainingColumn,
     TrainingData,
 )
-from veilml.tables import Batch, Cell, Table, open_table
-from veilml.tables.batch import factorise
-from veilml.tables.cells import fold, listed, shown
-from veilml.tables.header import numbered_name
-from veilml.tables.records import RecordTable
 from veilml_core.errors import InputError
 
 Names = str | int | Iterable[str | int] | None

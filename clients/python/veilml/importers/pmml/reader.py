@@ -5,13 +5,13 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from veilml.model.assembly import Assembly
-from veilml.model.derived import Derived, listed, unsupported
-from veilml.model.document import Floats, Value
+from veilml.importers.assembly import Assembly
+from veilml.importers.derived import Derived, listed, unsupported
+from veilml.importers.pmml import functions, tree
+from veilml.importers.pmml.scope import Scope
 from veilml.model.features import log
 from veilml.model.model import Model
-from veilml.model.pmml import functions, tree
-from veilml.model.pmml.scope import Scope
+from veilml.schema.document import Floats, Value
 from veilml_core.errors import InputError, Reason
 from veilml_core.shape import MAX_CLASSES
 

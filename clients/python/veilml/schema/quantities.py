@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.model import grids
-from veilml.model.document import Document, Floats
-from veilml.model.inputs import Source
-from veilml.model.text import Tokenizer
+from veilml.schema import grids
+from veilml.schema.choices import Source
+from veilml.schema.document import Document, Floats
+from veilml.schema.tokenizer import Tokenizer
 from veilml_core.errors import InputError
 from veilml_core.shape import MAX_NUMBER_BITS
 

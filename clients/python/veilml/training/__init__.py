@@ -4,8 +4,8 @@ import warnings
 from typing import Any
 
 from veilml.model.model import Model
-from veilml.model.training.data import TrainingData
-from veilml.model.training.reading import read_training_data
+from veilml.training.data import TrainingData
+from veilml.training.reading import read_training_data
 
 __all__ = ["TrainingData", "TrainingNote", "read_training_data", "train"]
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from veilml.model.derived import Derived, Listed, Open, as_number, unsupported
-from veilml.model.document import Floats
+from veilml.importers.derived import Derived, Listed, Open, as_number, unsupported
+from veilml.importers.folding import peel
 from veilml.model.features import Feature, Gaussian, Linear, Lookup, Poisson
-from veilml.model.folding import peel
-from veilml.model.grids import power_of_ten_above
-from veilml.model.inputs import Bins, Category, Source
-from veilml.model.quantities import Counts
+from veilml.schema.choices import Bins, Category, Source
+from veilml.schema.document import Floats
+from veilml.schema.grids import power_of_ten_above
+from veilml.schema.quantities import Counts
 from veilml.tables.batch import factorise
 
 _PLACEHOLDER = Source("a derived field")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from veilml.model import derived
-from veilml.model.derived import UNLISTED, Derived, Listed, Open, calculate, transform, unsupported
-from veilml.model.formula import Formula
-from veilml.model.pmml.tree import ByValue
+from veilml.importers import derived
+from veilml.importers.derived import UNLISTED, Derived, Listed, Open, calculate, transform, unsupported
+from veilml.importers.pmml.tree import ByValue
+from veilml.schema.formula import Formula
 from veilml_core.errors import InputError
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from veilml.model.derived import (
+from veilml.importers.derived import (
     UNLISTED,
     Derived,
     Open,
@@ -18,8 +18,8 @@ from veilml.model.derived import (
     transform,
     unsupported,
 )
-from veilml.model.quantities import Text
-from veilml.model.text import Tokenizer
+from veilml.schema.quantities import Text
+from veilml.schema.tokenizer import Tokenizer
 from veilml_core.errors import InputError
 
 Values = list[Derived]  # a Text stands for all of its word columns

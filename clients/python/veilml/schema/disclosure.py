@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from veilml.model.document import Value
-from veilml.model.inputs import Bins, Category, Choice, Window
-from veilml.model.quantities import Block, Counts, Flags, Number, Text
+from veilml.schema.choices import Bins, Category, Choice, Window
+from veilml.schema.document import Value
+from veilml.schema.quantities import Block, Counts, Flags, Number, Text
 
 _SHOWN = 8
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml.model.document import Floats
+from veilml.schema.document import Floats
 from veilml_core.errors import InputError
 
 LIMB_BITS = 16

@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from veilml.model.derived import Derived, Listed, Open, calculate, fill, unsupported
-from veilml.model.formula import Formula
-from veilml.model.grids import LARGEST, power_of_ten_above
-from veilml.model.inputs import Category
-from veilml.model.pmml import tree
+from veilml.importers.derived import Derived, Listed, Open, calculate, fill, unsupported
+from veilml.importers.pmml import tree
+from veilml.schema.choices import Category
+from veilml.schema.formula import Formula
+from veilml.schema.grids import LARGEST, power_of_ten_above
 
 DATA_TYPES = ("string", *tree.NUMERIC_TYPES, "boolean")
 

@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml.model import grids
-from veilml.model.document import Floats, Value
 from veilml.model.features import Feature, Gaussian, Linear, Lookup
-from veilml.model.inputs import Category, Source
 from veilml.model.model import Model
-from veilml.model.quantities import Text
 from veilml.model.ranges import REACH
-from veilml.model.schema import label_array
-from veilml.model.text import TRAINING_TOKENIZER
+from veilml.schema import grids
+from veilml.schema.choices import Category, Source
+from veilml.schema.document import Floats, Value
+from veilml.schema.quantities import Text
+from veilml.schema.schema import label_array
+from veilml.schema.tokenizer import TRAINING_TOKENIZER
 from veilml.tables import Table, open_table
 from veilml_core.errors import InputError
 

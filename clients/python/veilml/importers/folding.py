@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from veilml.model.document import Floats
-from veilml.model.formula import Formula, evaluate
+from veilml.schema.document import Floats
+from veilml.schema.formula import Formula, evaluate
 
 FURTHEST = 1e30  # edges are sought within this distance of zero, where even float32 cannot overflow
 

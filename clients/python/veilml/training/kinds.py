@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from veilml.model.document import Floats
-from veilml.model.training.data import CategoryColumn
+from veilml.schema.document import Floats
 from veilml.tables import Batch, Cell
 from veilml.tables.batch import NOT_A_NUMBER
 from veilml.tables.cells import fold, listed, plain, shown
 from veilml.tables.notation import readings
+from veilml.training.data import CategoryColumn
 from veilml_core.errors import InputError
 from veilml_core.shape import MAX_CLASSES
 

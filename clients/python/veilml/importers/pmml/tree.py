@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
-from veilml.model.derived import unsupported
-from veilml.model.document import Value
+from veilml.importers.derived import unsupported
+from veilml.schema.document import Value
 from veilml_core.errors import InputError, Reason
 
 MAX_DEPTH = 64

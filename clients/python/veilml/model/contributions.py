@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml.model import grids
-from veilml.model.document import Floats
 from veilml.model.features import Feature, Gaussian, Linear, Lookup, Poisson, finite_part, zero_factors
-from veilml.model.inputs import Window
-from veilml.model.quantities import WORD_LIMIT, Counts, Number
-from veilml.model.schema import Input
+from veilml.schema import grids
+from veilml.schema.choices import Window
+from veilml.schema.document import Floats
+from veilml.schema.quantities import WORD_LIMIT, Counts, Number
+from veilml.schema.schema import Input
 
 Integers = NDArray[np.object_]
 _to_int: Any = np.frompyfunc(int, 1, 1)
@@ -42,7 +42,7 @@ def _spread(lines: Floats, counts: float = 1.0) -> float:
     return counts * float(np.ptp(lines, axis=1).sum())
 
 
-class Term:
+class Contribution:
     """`span` bounds the difference of two classes' finite scores, and `zeros` that of their zero factors.
 
     `worst` bounds the rounding error of such a difference, and `typical` is its usual square, both in
@@ -60,7 +60,7 @@ class Term:
         self.zeros = float(np.ptp(zero_factors(table), axis=1).max())
 
 
-class Entries(Term):
+class Entries(Contribution):
     def __init__(self, table: Floats) -> None:
         self._table = table
         self._cover(table)
@@ -71,7 +71,7 @@ class Entries(Term):
         return table[0], table[1:] - table[0]
 
 
-class Products(Term):
+class Products(Contribution):
     def __init__(self, feature: Linear) -> None:
         block = feature.input
         self._step = step = block.step if isinstance(block, Counts) else 1.0
@@ -98,7 +98,7 @@ class Products(Term):
         return absent.sum(axis=0), scaled(self._logs, scale * self._step, floor) - absent
 
 
-class Polynomial(Term):
+class Polynomial(Contribution):
     """The score at grid position u is peak + slope * u - curvature * (u - mean)^2."""
 
     def __init__(self, feature: Gaussian | Poisson, number: Number, wide: bool) -> None:
@@ -149,7 +149,7 @@ class Polynomial(Term):
         return missing, lines
 
 
-def term_of(feature: Feature, public: Input, wide: bool) -> Term:
+def contribution_of(feature: Feature, public: Input, wide: bool) -> Contribution:
     if isinstance(feature, Lookup):
         return Entries(feature.table)
     if isinstance(feature, Linear):

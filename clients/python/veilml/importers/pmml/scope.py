@@ -8,9 +8,18 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from veilml.model.derived import Derived, Open, calculate, discretise, fill, listed, transform, unsupported
-from veilml.model.formula import Formula
-from veilml.model.pmml import columns, functions, tree
+from veilml.importers.derived import (
+    Derived,
+    Open,
+    calculate,
+    discretise,
+    fill,
+    listed,
+    transform,
+    unsupported,
+)
+from veilml.importers.pmml import columns, functions, tree
+from veilml.schema.formula import Formula
 from veilml_core.errors import InputError, Reason
 
 _EXPRESSIONS = ("Constant", "FieldRef", "NormContinuous", "NormDiscrete", "Discretize", "MapValues", "Apply")

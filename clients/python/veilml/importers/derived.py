@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from veilml.model import folding, formula
-from veilml.model.document import Floats, Value
-from veilml.model.formula import Formula
-from veilml.model.inputs import Bins, Category, Source
+from veilml.importers import folding
+from veilml.schema import formula
+from veilml.schema.choices import Bins, Category, Source
+from veilml.schema.document import Floats, Value
+from veilml.schema.formula import Formula
 from veilml_core.errors import InputError
 
 UNLISTED = object()  # a category that the model never names

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from veilml.model.document import Floats, is_number
+from veilml.schema.document import Floats, is_number
 from veilml_core.errors import InputError, Reason
 
 Formula = Any

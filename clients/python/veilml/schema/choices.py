@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.model import formula, grids
-from veilml.model.document import Document, Floats, Value, plain_values
+from veilml.schema import formula, grids
+from veilml.schema.document import Document, Floats, Value, plain_values
 from veilml.tables.batch import factorise
 from veilml.tables.cells import listed, plain
 from veilml_core.errors import InputError

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from veilml import tables
-from veilml.model import steps
-from veilml.model.assembly import Assembly
-from veilml.model.derived import Derived, Open, as_number, listed, unsupported
-from veilml.model.document import Floats, plain_values
+from veilml.importers.assembly import Assembly
+from veilml.importers.derived import Derived, Open, as_number, listed, unsupported
+from veilml.importers.scikit import steps
 from veilml.model.features import Feature, Linear, Lookup, log
-from veilml.model.inputs import Category, Entries
 from veilml.model.model import Model
-from veilml.model.quantities import Flags, Text
+from veilml.schema.choices import Category, Entries
+from veilml.schema.document import Floats, plain_values
+from veilml.schema.quantities import Flags, Text
 from veilml_core.errors import InputError
 
 _MANY_FLAGS = 256  # up to here a flag is a choice, which costs one more bit and may be missing

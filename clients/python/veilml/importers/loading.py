@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from veilml.model import grids, json_format
+from veilml.model import json_format
 from veilml.model.features import Feature, Gaussian, Linear, Poisson
 from veilml.model.model import Model
-from veilml.model.quantities import Counts, Text
+from veilml.schema import grids
+from veilml.schema.quantities import Counts, Text
 from veilml_core.errors import InputError, Reason
 
 MAX_JSON_BYTES = 256 << 20
@@ -42,7 +43,7 @@ def load_model(
         raise InputError("density_floor must be at least 0 and under 1.")
     is_pmml = False  # its reader sets the floor itself, in the units of each derived field
     if not isinstance(source, Model | str | os.PathLike):
-        from veilml.model.estimators import from_estimator
+        from veilml.importers.scikit.estimators import from_estimator
 
         model = from_estimator(source, columns)
     elif columns is not None:
@@ -52,7 +53,7 @@ def load_model(
     else:
         data, is_pmml = _read(source)
         if is_pmml:
-            from veilml.model.pmml.reader import parse
+            from veilml.importers.pmml.reader import parse
 
             model = parse(data, os.path.basename(source), density_floor)
         else:

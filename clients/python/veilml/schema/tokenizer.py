@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from veilml.model.document import Document
+from veilml.schema.document import Document
 from veilml_core.errors import InputError
 
 ALPHABETS = {"word": r"\w", "letters": "[A-Za-z]", "alphanumeric": "[A-Za-z0-9]", "nonspace": r"\S"}

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.model import disclosure, grids
-from veilml.model.document import Document, Floats, Value
-from veilml.model.inputs import Bins, Category, Choice, Source, Window
-from veilml.model.quantities import Block, Counts, Number, Text
+from veilml.schema import disclosure, grids
+from veilml.schema.choices import Bins, Category, Choice, Source, Window
+from veilml.schema.document import Document, Floats, Value
+from veilml.schema.quantities import Block, Counts, Number, Text
 from veilml_core.errors import InputError
 from veilml_core.shape import Rows, Shape
 
