@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.measures import Measure
-from veilml_core.parallel import CORES
+from veilml_common.concurrency import CORES
 
 _MARKED = re.compile(r"(<!-- results -->\n).*(<!-- end of results -->)", re.DOTALL)
 

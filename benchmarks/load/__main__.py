@@ -11,8 +11,8 @@ import click
 import veilml
 from benchmarks.load.scenarios import SCENARIOS, Report, Size
 from benchmarks.load.target import Target
+from veilml_common.concurrency import CORES
 from veilml_core.errors import VeilError
-from veilml_core.parallel import CORES
 
 MOST_ACCOUNTS = 48
 

@@ -15,12 +15,12 @@ import numpy as np
 from benchmarks.load import meter
 from benchmarks.load.target import Target
 from benchmarks.load.workload import workload
+from veilml_common.transport.status import from_rpc_error
 from veilml_core.classification.sizes import PROTOCOL_VERSION
 from veilml_core.ot.base import BaseSender
 from veilml_protos.classification_pb2 import OpenSessionRequest
 from veilml_protos.classification_pb2_grpc import ClassificationServiceStub
 from veilml_protos.model_store_pb2 import LoginRequest
-from veilml_protos.status import from_rpc_error
 
 Report = dict[str, Any]
 

@@ -16,7 +16,7 @@ import gmpy2
 from gmpy2 import mpz
 
 from veilml_core.errors import Reason, VeilError
-from veilml_core.parallel import parallel_map
+from veilml_core.mapping import Mapper, serial_map
 
 DEFAULT_BITS = 3072
 MIN_BITS = 2048
@@ -165,14 +165,16 @@ class PrivateKey:
                 raise VeilError(Reason.WEAK_KEY, "The private key's parts do not fit.", "Generate a new key.")
 
     @classmethod
-    def generate(cls, bits: int = DEFAULT_BITS, *, fast: bool = False) -> "PrivateKey":
+    def generate(
+        cls, bits: int = DEFAULT_BITS, *, fast: bool = False, mapper: Mapper = serial_map
+    ) -> "PrivateKey":
         def factor(size: int) -> tuple[int, int]:
             divisor = _random_prime(SUBGROUP_BITS) if fast else 1
             prime = _random_prime(size, divisor)
             return prime, divisor if fast else prime - 1
 
         _check_size(bits)
-        (p, p_order), (q, q_order) = parallel_map(factor, [bits // 2, bits - bits // 2])
+        (p, p_order), (q, q_order) = mapper(factor, [bits // 2, bits - bits // 2])
         return cls((p, q), (p_order, q_order))
 
     def export_secret(self) -> dict[str, str]:
@@ -200,11 +202,11 @@ class PrivateKey:
         randomisers = _combine(halves, p.square, q.square)
         return [self.public.add(*pair) for pair in zip(randomisers, plaintexts, strict=True)]
 
-    def decrypt(self, ciphertexts: list[mpz]) -> list[int]:
+    def decrypt(self, ciphertexts: list[mpz], mapper: Mapper = serial_map) -> list[int]:
         """Never raises, so that no error depends on a plaintext."""
         p, q = self._factors
         work = [(factor, value) for value in ciphertexts for factor in (p, q)]
-        halves = parallel_map(lambda pair: pair[0].decrypt(pair[1]), work)
+        halves = mapper(lambda pair: pair[0].decrypt(pair[1]), work)
         return [int(value) for value in _combine(halves, p.prime, q.prime)]
 
 

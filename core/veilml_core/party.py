@@ -1,4 +1,4 @@
-"""One side of a lane: its wire, its hashes, and OTs in both directions, extended as they run out."""
+"""One side of a lane: its channel, its hashes, and OTs in both directions, extended as they run out."""
 
 import os
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from math import prod
 
 import numpy as np
 
+from veilml_core.channel import Channel
 from veilml_core.garbling.gates import Evaluator, Garbler, Gates, Wires, share_of
-from veilml_core.link import Wire
 from veilml_core.ot import base
 from veilml_core.ot.delta import Delta
 from veilml_core.ot.extension import TREES_SIZE, OtReceiver, OtSender, extension_size
@@ -34,12 +34,12 @@ class OtKeys:
 class Party:
     """Where the sides' parts differ, the one that `holds` garbles and offers tables; the other chooses."""
 
-    def __init__(self, wire: Wire, keys: OtKeys, holds: bool) -> None:
-        self.holds, self.keys, self._wire = holds, keys, wire
-        self.send, self.flush = wire.send, wire.flush
+    def __init__(self, channel: Channel, keys: OtKeys, holds: bool) -> None:
+        self.holds, self.keys, self._channel = holds, keys, channel
+        self.send, self.flush = channel.send, channel.flush
         hash_key = os.urandom(BLOCK)
         self.own_hash = Hasher(hash_key)  # for OTs in which this side is the sender
-        wire.send(hash_key)
+        channel.send(hash_key)
         self._their_hash: Hasher | None = None
         self._to_choose = self._to_offer = 0  # announced, and not yet extended
         none = np.empty((0, 2), np.uint64)
@@ -48,7 +48,7 @@ class Party:
 
     @property
     def their_hash(self) -> Hasher:
-        self._their_hash = self._their_hash or Hasher(self._wire.receive(BLOCK))
+        self._their_hash = self._their_hash or Hasher(self._channel.receive(BLOCK))
         return self._their_hash
 
     @property
@@ -57,7 +57,7 @@ class Party:
 
     def receive(self, size: int) -> Buffer:
         _ = self.their_hash  # its key leads the stream
-        return self._wire.receive(size)
+        return self._channel.receive(size)
 
     def reserve(self, holders: int, choosers: int = 0) -> None:
         """Say how many OTs the holding side, and the choosing side, will send, and start extending them."""
@@ -123,9 +123,9 @@ def _pieces(lacking: int, announced: int) -> list[int]:
     return [(count + index) // pieces for index in range(pieces)]
 
 
-def reverse_ot(wire: Wire, keys: OtKeys) -> OtKeys:
+def reverse_ot(channel: Channel, keys: OtKeys) -> OtKeys:
     """Keys for both directions from those for one: 128 extended OTs serve as the other way's base OTs."""
-    party, session = Party(wire, keys, holds=keys.sender is not None), keys.session + b"/reverse"
+    party, session = Party(channel, keys, holds=keys.sender is not None), keys.session + b"/reverse"
     if party.holds:
         receiver = OtReceiver(session, party.own_hash.hash_pairs(party.offer_pairs((base.COUNT,))))
         party.send(receiver.trees)
@@ -136,15 +136,15 @@ def reverse_ot(wire: Wire, keys: OtKeys) -> OtKeys:
     return OtKeys(keys.session, sender, keys.receiver)
 
 
-def start_ot(wire: Wire, session: bytes, first: bool) -> OtKeys:
-    """Base OTs over a wire, for one direction: the first side ends as the sender."""
+def start_ot(channel: Channel, session: bytes, first: bool) -> OtKeys:
+    """Base OTs over a channel, for one direction: the first side ends as the sender."""
     if first:
         delta = Delta()
-        reply, chosen = base.receive(session, bytes(wire.receive(base.POINT)), delta.columns())
-        wire.send(reply)
-        return OtKeys(session, sender=OtSender.from_base(session, delta, chosen, wire.receive(TREES_SIZE)))
+        reply, chosen = base.receive(session, bytes(channel.receive(base.POINT)), delta.columns())
+        channel.send(reply)
+        return OtKeys(session, sender=OtSender.from_base(session, delta, chosen, channel.receive(TREES_SIZE)))
     base_sender = base.BaseSender()
-    wire.send(base_sender.point)
-    receiver = OtReceiver(session, base_sender.keys(session, bytes(wire.receive(base.REPLY_SIZE))))
-    wire.send(receiver.trees)
+    channel.send(base_sender.point)
+    receiver = OtReceiver(session, base_sender.keys(session, bytes(channel.receive(base.REPLY_SIZE))))
+    channel.send(receiver.trees)
     return OtKeys(session, receiver=receiver)

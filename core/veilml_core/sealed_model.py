@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml_core.errors import malformed
+from veilml_core.mapping import Mapper, serial_map
 from veilml_core.paillier import PrivateKey, PublicKey, to_bytes
 from veilml_core.ring import Elements, ring
 from veilml_core.shape import Shape
@@ -76,7 +77,8 @@ def _mask_key(seed: int, holder_key: PublicKey, context: ModelContext) -> bytes:
         context.owner_key.to_bytes(),
         context.schema_digest,
     )
-    info = digest("model-mask", *parts, np.array(outline, ">u8").tobytes())
+    bound = [shape.max_length.to_bytes(8, "big")] if shape.max_length else []
+    info = digest("model-mask", *parts, np.array(outline, ">u8").tobytes(), *bound)
     return derive_key(to_bytes(seed, holder_key.size), info)
 
 
@@ -135,10 +137,12 @@ def session_mask(session_seed: bytes, shape: Shape) -> Elements:
     return Stream(session_seed).read((shape.lines, shape.columns), ring(shape.width).dtype)
 
 
-def open_table(token_key: PrivateKey, shape: Shape, chunks: Iterable[bytes]) -> Elements:
+def open_table(
+    token_key: PrivateKey, shape: Shape, chunks: Iterable[bytes], mapper: Mapper = serial_map
+) -> Elements:
     """W + M1, as [lines, columns]."""
     key, count = token_key.public, shape.lines * shape.columns
-    parts = [_unpack(shape, key, token_key.decrypt(key.parse_ciphertexts(chunk))) for chunk in chunks]
+    parts = [_unpack(shape, key, token_key.decrypt(key.parse_ciphertexts(chunk), mapper)) for chunk in chunks]
     values = np.concatenate([np.empty(0, ring(shape.width).dtype), *parts])
     if len(values) != ciphertext_count(shape, key) * _slots(shape, key):
         raise malformed("The model arrived with the wrong number of ciphertexts.")

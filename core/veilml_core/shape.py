@@ -30,6 +30,7 @@ class Shape:
     width: int
     choices: tuple[int, ...] = ()  # entries of each choice
     numbers: tuple[int, ...] = ()  # bits of each number
+    max_length: int = 0  # if not 0, no row's numbers have a greater Euclidean length
 
     def __post_init__(self) -> None:
         if self.classes > MAX_CLASSES or len(self.choices) + len(self.numbers) > MAX_TERMS:
@@ -59,15 +60,49 @@ class Shape:
         return self.classes - 1
 
 
+@dataclass(frozen=True, repr=False)
+class SparseNumbers:
+    """Numbers [rows, count] that are mostly zero, such as word counts, in compressed sparse row form.
+
+    Row i holds `values[starts[i] : starts[i + 1]]`, at distinct positions given by `terms`.
+    """
+
+    starts: NDArray[np.intp]
+    terms: NDArray[np.intp]
+    values: NDArray[np.uint32]
+    count: int
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, span: slice) -> "SparseNumbers":
+        first, stop, _ = span.indices(len(self))
+        starts = self.starts[first : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return SparseNumbers(starts - starts[0], self.terms[entries], self.values[entries], self.count)
+
+    def row_of_each_value(self) -> NDArray[np.intp]:
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    def dense(self) -> NDArray[np.uint32]:
+        numbers = np.zeros((len(self), self.count), np.uint32)
+        numbers[self.row_of_each_value(), self.terms] = self.values
+        return numbers
+
+
 @dataclass(frozen=True)
 class Rows:
     """A user's rows, encoded for one shape."""
 
     choices: NDArray[np.uint32] = field(repr=False)  # [rows, len(shape.choices)]
-    numbers: NDArray[np.uint32] = field(repr=False)  # [rows, len(shape.numbers)]
+    numbers: NDArray[np.uint32] | SparseNumbers = field(repr=False)  # [rows, len(shape.numbers)]
 
     def __len__(self) -> int:
         return len(self.choices)
 
     def __getitem__(self, span: slice) -> "Rows":
         return Rows(self.choices[span], self.numbers[span])
+
+    @cached_property
+    def dense_numbers(self) -> NDArray[np.uint32]:
+        return self.numbers.dense() if isinstance(self.numbers, SparseNumbers) else self.numbers

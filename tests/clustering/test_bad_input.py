@@ -9,8 +9,8 @@ import veilml
 from tests.clustering.jobs import SQUARE, points, propose, sql, start, stored_share
 from veilml import InputError, KMeans, Reason, VeilError
 from veilml.clustering.server import Server
+from veilml_common.jobs import terms_digest
 from veilml_protos.clustering_pb2 import JoinJobHeader
-from veilml_protos.jobs import terms_digest
 
 
 @pytest.fixture(scope="module")

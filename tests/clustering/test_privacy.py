@@ -10,10 +10,10 @@ from tests.clustering.jobs import SQUARE, finish, points, propose, sql, start, s
 from tests.servers import eventually
 from veilml import Reason, VeilError
 from veilml.clustering.server import Server
+from veilml_common.transport.status import translated
 from veilml_protos import job_store_pb2, peer_pb2
 from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
 from veilml_protos.peer_pb2_grpc import PeerServiceStub
-from veilml_protos.status import translated
 from veilml_services.common.tls import Identity
 from veilml_services.initialise import initialise
 from veilml_services.runner.jobs.peer import load_peers

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from veilml_core.link import Link
+from veilml_common.transport.multiplexer import Multiplexer
 from veilml_core.party import Party, reverse_ot, start_ot
 
 
@@ -24,7 +24,7 @@ def converse(first, second, log=None):
             links[1 - side].abort(error)
             raise
 
-    links = [Link(partial(transmit, side), patience=30) for side in (0, 1)]
+    links = [Multiplexer(partial(transmit, side), patience=30) for side in (0, 1)]
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(run, (0, 1), (first, second)))
 
@@ -43,7 +43,7 @@ def both(function, *shares, log=None):
 
     def side(index, link):
         own = [pair[index] for pair in shares]
-        return link.run(lambda wire: function(Party(wire, keys[index], holds=index == 0), *own))
+        return link.run(lambda channel: function(Party(channel, keys[index], holds=index == 0), *own))
 
     keys = ot_keys()
     return converse(partial(side, 0), partial(side, 1), log)

@@ -7,6 +7,8 @@ from benchmarks.load.workload import workload
 from tests.services.wire import token_key
 from veilml import tables
 from veilml.token import Token
+from veilml_common.transport.links import LinkStream
+from veilml_common.transport.shapes import shape_from_message
 from veilml_core.classification import sizes
 from veilml_core.classification.scoring import Plan
 from veilml_core.classification.user import UnaryRound, User
@@ -15,8 +17,6 @@ from veilml_core.ot.extension import OtReceiver
 from veilml_core.sealed_model import open_table
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.classification_pb2_grpc import ClassificationServiceStub
-from veilml_protos.links import LinkStream
-from veilml_protos.shapes import shape_from_message
 
 NAME = "model"
 ROUTES = ["garbled", "lookups"]

@@ -9,7 +9,7 @@ from tests.privacy.protocol import NAME, Published
 from veilml.model.features import Lookup
 from veilml.model.model import Model
 from veilml.schema.choices import Category
-from veilml_protos.channels import MAX_MESSAGE_BYTES
+from veilml_common.transport.channels import MAX_MESSAGE_BYTES
 
 # Paillier's cost grows with the model, so by default it is only just over the limit.
 MODEL_BYTES = int(os.environ.get("VEILML_TEST_MODEL_BYTES", MAX_MESSAGE_BYTES + 1))

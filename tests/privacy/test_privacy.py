@@ -20,11 +20,11 @@ from veilml.model.features import Gaussian, Lookup
 from veilml.model.model import Model
 from veilml.schema.choices import Category, Source
 from veilml.token import Token
+from veilml_common.transport.status import from_rpc_error
 from veilml_core.errors import Reason
 from veilml_core.sealed_model import open_table, session_mask
 from veilml_core.symmetric import BLOCK
 from veilml_protos import classification_pb2 as pb
-from veilml_protos.status import from_rpc_error
 from veilml_services.runner import sessions
 
 

@@ -10,9 +10,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 
 import veilml_protos
 from tests.services import wire
+from veilml_common.transport.channels import bearer
+from veilml_common.transport.status import DETAILS_KEY, from_rpc_error
 from veilml_core.errors import Reason
-from veilml_protos.channels import bearer
-from veilml_protos.status import DETAILS_KEY, from_rpc_error
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 
 SECONDS = 30

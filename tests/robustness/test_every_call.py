@@ -15,11 +15,11 @@ from tests.services.wire import Caller
 from veilml.clustering.kmeans import KMeans
 from veilml.clustering.local import NAMES
 from veilml.clustering.server import Server
+from veilml_common.jobs import TAG_BYTES, terms_digest, uploads_digest
+from veilml_common.transport.channels import MAX_MESSAGE_BYTES
 from veilml_core.clustering.grid import split, with_norms
 from veilml_core.errors import Reason, VeilError
-from veilml_protos.channels import MAX_MESSAGE_BYTES
 from veilml_protos.clustering_pb2 import JoinJobHeader
-from veilml_protos.jobs import TAG_BYTES, terms_digest, uploads_digest
 
 ROUNDS = int(os.environ.get("VEILML_TEST_ROUNDS", 40))
 WITHOUT_LOGIN = {"Describe", "Register", "Login"}

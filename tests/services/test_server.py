@@ -14,11 +14,11 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from tests.servers import eventually
 from tests.services import wire
 from tests.services.wire import PASSWORD, Caller, refused, service_command
+from veilml_common.transport.channels import MAX_MESSAGE_BYTES, open_channel
+from veilml_common.transport.status import from_rpc_error
 from veilml_core.errors import Reason
 from veilml_protos import key_holder_pb2, model_store_pb2, store_internal_pb2
-from veilml_protos.channels import MAX_MESSAGE_BYTES, open_channel
 from veilml_protos.key_holder_pb2_grpc import KeyHolderServiceStub
-from veilml_protos.status import from_rpc_error
 from veilml_services import settings
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 from veilml_services.common.tls import Identity

@@ -10,10 +10,10 @@ import pytest
 
 from tests.servers import eventually
 from tests.services.wire import Caller, refused, runner_access, token_key
+from veilml_common.transport.channels import MAX_SCHEMA_BYTES
 from veilml_core.errors import Reason, VeilError
 from veilml_core.shape import MAX_TABLE_BITS
 from veilml_protos import model_store_pb2 as pb
-from veilml_protos.channels import MAX_SCHEMA_BYTES
 from veilml_services.store import blobs
 from veilml_services.store.database import RESERVED_BYTES, Database
 

@@ -13,17 +13,17 @@ import numpy as np
 import pytest
 
 from veilml.processes import as_variables
+from veilml_common.transport.channels import bearer, open_channel
+from veilml_common.transport.shapes import shape_from_message, shape_to_message
+from veilml_common.transport.status import translated
 from veilml_core import sealed_model
 from veilml_core.errors import VeilError
 from veilml_core.paillier import PrivateKey, PublicKey
 from veilml_core.ring import ring
 from veilml_core.shape import Shape
 from veilml_protos import model_store_pb2 as pb
-from veilml_protos.channels import bearer, open_channel
 from veilml_protos.key_holder_pb2 import ReblindRequest
 from veilml_protos.model_store_pb2_grpc import ModelStoreServiceStub
-from veilml_protos.shapes import shape_from_message, shape_to_message
-from veilml_protos.status import translated
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 from veilml_services.common.tls import Identity

@@ -14,11 +14,11 @@ from veilml.connection import Connection
 from veilml.schema.schema import Schema, check_unknown
 from veilml.session import Session, Traffic
 from veilml.token import Token
+from veilml_common.transport.links import round_trip_seconds
 from veilml_core.best_of_k import Network, Route, choose_route
 from veilml_core.classification import sizes
 from veilml_core.errors import InputError, Reason, VeilError, malformed
 from veilml_core.shape import Rows
-from veilml_protos.links import round_trip_seconds
 
 Progress = Callable[[int, int], None]
 

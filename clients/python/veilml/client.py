@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from veilml.connection import Connection
 from veilml.records import AuditEvent, Grant, Login, ModelDetails, ModelInfo
+from veilml_common.concurrency import keep_large_blocks
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos import model_store_pb2 as store
 
@@ -49,6 +50,7 @@ class Client:
         self.connection = connection
         self._store = connection.store
         self._call = connection.call
+        keep_large_blocks()
 
     def __repr__(self) -> str:
         return f"Client({self.connection.address!r}, account={self.connection.account!r})"

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 import grpc
 
+from veilml_common.transport.channels import HEALTH_CHECK, bearer, open_channel
+from veilml_common.transport.status import from_rpc_error
 from veilml_core.errors import InputError, Reason, VeilError
-from veilml_protos.channels import HEALTH_CHECK, bearer, open_channel
 from veilml_protos.model_store_pb2 import DescribeRequest, DescribeResponse
 from veilml_protos.model_store_pb2_grpc import ModelStoreServiceStub
-from veilml_protos.status import from_rpc_error
 
 T = TypeVar("T")
 

@@ -10,12 +10,12 @@ from veilml.connection import Connection
 from veilml.importers.loading import load_model
 from veilml.records import ModelInfo, extraction_rows
 from veilml.token import Token
+from veilml_common.transport.channels import MAX_SCHEMA_BYTES
+from veilml_common.transport.shapes import shape_to_message
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.paillier import PublicKey
 from veilml_core.sealed_model import ModelContext, ciphertext_count, seal_model
 from veilml_protos import model_store_pb2 as store
-from veilml_protos.channels import MAX_SCHEMA_BYTES
-from veilml_protos.shapes import shape_to_message
 
 if TYPE_CHECKING:
     from veilml.model.integer import Agreement

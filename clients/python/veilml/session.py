@@ -10,24 +10,22 @@ from numpy.typing import NDArray
 
 from veilml.connection import CALL_SECONDS, Connection
 from veilml.token import Token
+from veilml_common.concurrency import parallel_map, submit
+from veilml_common.transport.links import SAMPLE_BYTES, LinkStream
+from veilml_common.transport.shapes import shape_from_message
 from veilml_core.classification import sizes
 from veilml_core.classification.scoring import Plan
 from veilml_core.classification.user import UnaryRound, User
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.ot.base import BaseSender
 from veilml_core.ot.extension import OtReceiver
-from veilml_core.parallel import THREADS, keep_large_blocks
 from veilml_core.sealed_model import open_table
 from veilml_core.shape import Rows
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.classification_pb2_grpc import ClassificationServiceStub
-from veilml_protos.links import SAMPLE_BYTES, LinkStream
-from veilml_protos.shapes import shape_from_message
 
 STREAM_SECONDS = 900.0
 CLOSE_SECONDS = 1.0
-
-keep_large_blocks()
 
 
 @dataclass
@@ -73,8 +71,10 @@ class Session:
             raise VeilError(Reason.WRONG_TOKEN, f"The token does not open {token.owner}/{token.name}.")
         self.id, self.version, self.schema_json = opened.session_id, opened.version, opened.schema
         self.plan = Plan(shape_from_message(opened.shape))
-        base_keys = THREADS.submit(base_sender.keys, self.id, opened.points)
-        table = open_table(token.key, self.plan.shape, (reply.ciphertexts for reply in replies[1:]))
+        base_keys = submit(base_sender.keys, self.id, opened.points, parallel_map)
+        table = open_table(
+            token.key, self.plan.shape, (reply.ciphertexts for reply in replies[1:]), parallel_map
+        )
         receiver = OtReceiver(self.id, base_keys.result())
         self._user, self._trees = User(self.id, self.plan, table, receiver), receiver.trees
         traffic.sessions += 1

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from veilml_common.concurrency import parallel_map
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.paillier import DEFAULT_BITS, PrivateKey
 from veilml_core.symmetric import digest
@@ -23,7 +24,7 @@ class Token:
 
     @classmethod
     def generate(cls, owner: str, name: str, bits: int = DEFAULT_BITS) -> "Token":
-        return cls(owner, name, PrivateKey.generate(bits, fast=True))
+        return cls(owner, name, PrivateKey.generate(bits, fast=True, mapper=parallel_map))
 
     def export_secret(self) -> bytes:
         """The contents of a token file."""

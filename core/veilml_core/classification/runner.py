@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from veilml_core.best_of_k import Route, best_of_k
+from veilml_core.channel import Channel, Link
 from veilml_core.classification import sizes
 from veilml_core.classification.scoring import Plan, runner_shares
 from veilml_core.garbling import argmax
 from veilml_core.garbling.gates import Garbler, share_of
-from veilml_core.link import Link, Wire
 from veilml_core.ot.delta import Delta
 from veilml_core.ot.extension import OtSender
 from veilml_core.ot.pools import HolderPool, pack_bits, unpack_bits
@@ -67,12 +67,12 @@ class Runner:
         ):
             pass
 
-    def _chunk(self, keys: OtKeys, rows: int, charge: Callable[[int], object], wire: Wire) -> None:
-        party, plan = Party(wire, keys, holds=True), self.plan
+    def _chunk(self, keys: OtKeys, rows: int, charge: Callable[[int], object], channel: Channel) -> None:
+        party, plan = Party(channel, keys, holds=True), self.plan
         runners, users = sizes.ots(plan, Route.LOOKUPS)
         party.reserve(runners * rows, users * rows)
         zero_keys = party.offer((plan.ots_per_row * rows,))
-        with wire.idle():
+        with channel.idle():
             charge(rows)
         shares = runner_shares(plan, rows, self._by_class, zero_keys, party.delta, party.own_hash, party.send)
         tags = argmax.index_tags(plan.shape.classes)

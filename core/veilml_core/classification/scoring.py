@@ -34,7 +34,7 @@ class Lookups:
         """[lookup, row]."""
         if self.shifts is None:
             return rows.choices.T[self.terms]
-        return rows.numbers.T[self.terms] >> self.shifts[:, None] & self.entries - 1
+        return rows.dense_numbers.T[self.terms] >> self.shifts[:, None] & self.entries - 1
 
     def table(self, integers: Ring, by_class: Elements) -> Elements:
         """[entry - 1, class, lookup, 1], from a table [class, line]."""

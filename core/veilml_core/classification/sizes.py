@@ -1,8 +1,8 @@
 """How many rows travel together. Both sides work it out from the shape alone."""
 
 from veilml_core.best_of_k import Route, bytes_per_row, lookup_round_trips, ots_per_row
+from veilml_core.channel import MOST_LANES, even_spans
 from veilml_core.classification.scoring import Plan
-from veilml_core.link import MOST_LANES, even_spans
 from veilml_core.party import MOST_OTS_AHEAD
 
 PROTOCOL_VERSION = 1

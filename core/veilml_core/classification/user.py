@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml_core.best_of_k import Route, best_of_k
+from veilml_core.channel import Channel, Link, Reader
 from veilml_core.classification import sizes
 from veilml_core.classification.scoring import Plan, UserScores
 from veilml_core.garbling import argmax
 from veilml_core.garbling.gates import Evaluator, share_of
-from veilml_core.link import Link, Reader, Wire
 from veilml_core.ot.extension import OtReceiver
 from veilml_core.ot.pools import packed_size, unpack_bits
 from veilml_core.party import OtKeys, Party, reverse_ot
@@ -40,8 +40,8 @@ class User:
         tasks = (partial(self._chunk, keys, rows[span]) for span in sizes.chunks(self.plan, len(rows)))
         return link.map(tasks, sizes.lanes(self.plan))
 
-    def _chunk(self, keys: OtKeys, rows: Rows, wire: Wire) -> NDArray[np.intp]:
-        party, scores = Party(wire, keys, holds=False), UserScores(self.plan, rows)
+    def _chunk(self, keys: OtKeys, rows: Rows, channel: Channel) -> NDArray[np.intp]:
+        party, scores = Party(channel, keys, holds=False), UserScores(self.plan, rows)
         runners, users = sizes.ots(self.plan, Route.LOOKUPS)
         party.reserve(runners * len(rows), users * len(rows))
         chosen = party.choose(scores.choices)

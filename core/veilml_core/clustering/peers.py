@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from veilml_core.best_of_k import Network
-from veilml_core.link import Link, Wire, even_spans
+from veilml_core.channel import Channel, Link, even_spans
 from veilml_core.party import Party, reverse_ot, start_ot
 
 Result = TypeVar("Result")
@@ -23,15 +23,15 @@ class Peers:
         self._keys = link.run(partial(reverse_ot, keys=keys))
 
     def run(self, task: Callable[[Party], Result]) -> Result:
-        return self._link.run(lambda wire: task(Party(wire, self._keys, self.first)))
+        return self._link.run(lambda channel: task(Party(channel, self._keys, self.first)))
 
     def over_rows(
         self, task: Callable[[Party, slice], Result], rows: int, ots: int, products: int = 0
     ) -> Iterator[Result]:
         """The task's result for each chunk of rows, which is sized by what one row costs."""
 
-        def lane(index: int, span: slice, wire: Wire) -> Result:
-            return task(Party(wire, self._keys, holds=self.first == bool(index % 2)), span)
+        def lane(index: int, span: slice, channel: Channel) -> Result:
+            return task(Party(channel, self._keys, holds=self.first == bool(index % 2)), span)
 
         most = max(4, min(_CHUNK_OTS // max(ots, 16), _CHUNK_PRODUCTS // max(products, 1)))
         return self._link.map(partial(lane, *chunk) for chunk in enumerate(even_spans(rows, most)))

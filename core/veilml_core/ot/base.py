@@ -12,7 +12,7 @@ from nacl import bindings as sodium
 from nacl.exceptions import CryptoError
 
 from veilml_core.errors import Reason, VeilError, malformed
-from veilml_core.parallel import parallel_map
+from veilml_core.mapping import Mapper, serial_map
 from veilml_core.ring import Bits
 from veilml_core.symmetric import BLOCK, Blocks, as_blocks, digest
 
@@ -49,7 +49,7 @@ class BaseSender:
         self._secret = secret or os.urandom(32)
         self.point = sodium.crypto_scalarmult_ed25519_base(self._secret)
 
-    def keys(self, session: bytes, reply: bytes) -> Blocks:
+    def keys(self, session: bytes, reply: bytes, mapper: Mapper = serial_map) -> Blocks:
         """[branch, OT, 2]."""
         if len(reply) != REPLY_SIZE:
             raise malformed("The base OT reply has the wrong length.")
@@ -66,7 +66,7 @@ class BaseSender:
                 raise _invalid_point() from None
             return _key(transcript, index, branch, pair, shared)
 
-        return as_blocks(b"".join(parallel_map(key, range(2 * COUNT))), 2, COUNT)
+        return as_blocks(b"".join(mapper(key, range(2 * COUNT))), 2, COUNT)
 
 
 def check_point(point: bytes) -> None:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15veilml/v1/shape.proto\x12\tveilml.v1\"I\n\x05Shape\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0f\n\x07\x63hoices\x18\x03 \x03(\r\x12\x0f\n\x07numbers\x18\x04 \x03(\rBD\n\tveilml.v1B\nShapeProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15veilml/v1/shape.proto\x12\tveilml.v1\"]\n\x05Shape\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0f\n\x07\x63hoices\x18\x03 \x03(\r\x12\x0f\n\x07numbers\x18\x04 \x03(\r\x12\x12\n\nmax_length\x18\x05 \x01(\x04\x42\x44\n\tveilml.v1B\nShapeProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,5 +33,5 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\tveilml.v1B\nShapeProtoP\001Z\035veilml/gen/veilml/v1;veilmlv1\252\002\tVeilml.V1'
   _globals['_SHAPE']._serialized_start=36
-  _globals['_SHAPE']._serialized_end=109
+  _globals['_SHAPE']._serialized_end=129
 # @@protoc_insertion_point(module_scope)

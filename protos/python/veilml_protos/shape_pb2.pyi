@@ -28,10 +28,13 @@ class Shape(_message.Message):
     WIDTH_FIELD_NUMBER: _builtins.int
     CHOICES_FIELD_NUMBER: _builtins.int
     NUMBERS_FIELD_NUMBER: _builtins.int
+    MAX_LENGTH_FIELD_NUMBER: _builtins.int
     classes: _builtins.int
     """The number of classes."""
     width: _builtins.int
     """Scores are integers modulo 2^width."""
+    max_length: _builtins.int
+    """A bound on the Euclidean length of a row's numbers, or 0 if only their bits bound them."""
     @_builtins.property
     def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For each term that a row looks up, the number of entries. Entry 0 adds nothing."""
@@ -47,10 +50,11 @@ class Shape(_message.Message):
         width: _builtins.int = ...,
         choices: _abc.Iterable[_builtins.int] | None = ...,
         numbers: _abc.Iterable[_builtins.int] | None = ...,
+        max_length: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "classes", b"classes", "numbers", b"numbers", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "classes", b"classes", "max_length", b"max_length", "numbers", b"numbers", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -13,8 +13,8 @@ import grpc
 from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
+from veilml_common.transport.status import abort
 from veilml_core.errors import Reason, VeilError, malformed
-from veilml_protos.status import abort
 from veilml_services.common import metrics
 from veilml_services.common.deadlines import Deadlines, Pace
 from veilml_services.common.logs import describe, log

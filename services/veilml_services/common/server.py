@@ -12,8 +12,8 @@ import grpc
 from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
+from veilml_common.transport import channels
 from veilml_core.errors import Reason, VeilError
-from veilml_protos import channels
 from veilml_services.common import heap, logs, metrics
 from veilml_services.common.calls import Method
 from veilml_services.common.deadlines import TICK_SECONDS, Deadlines

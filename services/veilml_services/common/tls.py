@@ -6,8 +6,8 @@ from pathlib import Path
 import grpc
 from cryptography import x509
 
+from veilml_common.transport.channels import Option, open_channel
 from veilml_core.errors import InputError
-from veilml_protos.channels import Option, open_channel
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
+from veilml_common.transport.status import translated
 from veilml_core.errors import Reason, VeilError
 from veilml_core.paillier import PrivateKey
 from veilml_protos.model_store_pb2 import HolderKey
-from veilml_protos.status import translated
 from veilml_protos.store_internal_pb2 import RegisterKeysRequest
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
 from veilml_services.common import metrics

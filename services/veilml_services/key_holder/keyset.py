@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from veilml_common.concurrency import parallel_map
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.paillier import PrivateKey
 from veilml_services.common.files import private_file
@@ -23,7 +24,7 @@ class Keyset:
 
     @classmethod
     def generate(cls) -> "Keyset":
-        return cls((PrivateKey.generate(),), os.urandom(32))
+        return cls((PrivateKey.generate(mapper=parallel_map),), os.urandom(32))
 
     @classmethod
     def parse(cls, data: bytes) -> "Keyset":

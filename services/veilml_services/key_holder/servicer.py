@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import grpc
 
+from veilml_common.transport.shapes import shape_from_message
+from veilml_common.transport.status import translated
 from veilml_core.paillier import PublicKey
 from veilml_core.sealed_model import ModelContext, ciphertext_count, open_mask_key, reblind
 from veilml_protos import key_holder_pb2 as pb
-from veilml_protos.shapes import shape_from_message
-from veilml_protos.status import translated
 from veilml_protos.store_internal_pb2 import AuthorizeRequest, ReadModelRequest, StoredModel
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
 from veilml_services.key_holder.keyring import Keyring

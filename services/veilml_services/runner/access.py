@@ -10,9 +10,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from time import monotonic
 
+from veilml_common.transport.status import translated
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import store_internal_pb2 as pb
-from veilml_protos.status import translated
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
 from veilml_services.common import metrics
 from veilml_services.common.leasing import EPOCH_SECONDS, MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED

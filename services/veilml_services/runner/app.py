@@ -1,4 +1,4 @@
-from veilml_core.parallel import WORKERS, Gate, keep_large_blocks
+from veilml_common.concurrency import WORKERS, FairSemaphore, keep_large_blocks
 from veilml_protos import classification_pb2
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
@@ -28,12 +28,12 @@ def run() -> None:
     service.watch("redis", session_store.check)
 
     keep_large_blocks()
-    gate = Gate(WORKERS)
+    cpu = FairSemaphore(WORKERS)
     sessions = Sessions(session_store, key_holder.sealing_key, settings.session_seconds)
     public = service.listen(settings.listen)
     public.add(
-        Classification(sessions, access, key_holder, gate, settings.max_streams),
+        Classification(sessions, access, key_holder, cpu, settings.max_streams),
         classification_pb2.DESCRIPTOR,
     )
-    serve_jobs(service, settings, gate)
+    serve_jobs(service, settings, cpu)
     service.run()

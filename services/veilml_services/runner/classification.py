@@ -9,16 +9,16 @@ from typing import TypeVar
 
 import grpc
 
+from veilml_common.concurrency import WORKERS, FairSemaphore
+from veilml_common.transport.links import LinkStream
 from veilml_core.classification import sizes
 from veilml_core.classification.runner import decide
 from veilml_core.classification.scoring import Plan
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.ot import base
 from veilml_core.ot.delta import Delta
-from veilml_core.parallel import WORKERS, Gate
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.key_holder_pb2 import ReblindRequest
-from veilml_protos.links import LinkStream
 from veilml_services.common import metrics
 from veilml_services.common.calls import credential_of
 from veilml_services.runner.access import Access
@@ -34,9 +34,14 @@ Entered = TypeVar("Entered")
 
 class Classification:
     def __init__(
-        self, sessions: Sessions, access: Access, key_holder: KeyHolderClient, gate: Gate, max_streams: int
+        self,
+        sessions: Sessions,
+        access: Access,
+        key_holder: KeyHolderClient,
+        cpu: FairSemaphore,
+        max_streams: int,
     ) -> None:
-        self._sessions, self._access, self._key_holder, self._gate = sessions, access, key_holder, gate
+        self._sessions, self._access, self._key_holder, self._cpu = sessions, access, key_holder, cpu
         self._opens = Allowance(50, 1000, "This account is opening sessions too fast.")
         # Score costs no budget, so its processor time is rationed instead.
         self._scoring = Allowance(WORKERS / 2, 10, "This account is taking too much of the runner's time.")
@@ -54,7 +59,7 @@ class Classification:
             yield from self._open(request, credential, turn)
 
     def _open(
-        self, request: pb.OpenSessionRequest, credential: str, turn: Gate
+        self, request: pb.OpenSessionRequest, credential: str, turn: FairSemaphore
     ) -> Iterator[pb.OpenSessionResponse]:
         if sizes.PROTOCOL_VERSION not in request.protocol_versions:
             message = f"The runner speaks protocol version {sizes.PROTOCOL_VERSION} only."
@@ -69,7 +74,7 @@ class Classification:
         )
         session_id, delta = os.urandom(SESSION_ID_SIZE), Delta()
         with self._key_holder.reblind(wish) as parts:
-            with turn, self._gate:
+            with turn, self._cpu:
                 points, keys = base.receive(session_id, request.point, delta.columns())
             model = next(parts).header
             secrets = model.seed, delta.export_secret(), keys.tobytes()
@@ -95,7 +100,7 @@ class Classification:
     def Score(self, request: pb.ScoreRequest, context: grpc.ServicerContext) -> pb.ScoreResponse:
         credential, batch = credential_of(context), request.batch
         admitted = self._claim(credential, batch, sizes.unary_rows, self._turns.join)
-        with admitted as (claim, account, turn), turn, self._gate:
+        with admitted as (claim, account, turn), turn, self._cpu:
             start = time.thread_time()
             hash_key, tables, pending = claim.runner.score(batch.rows, request.extension, request.flips)
             self._scoring.spend(account, time.thread_time() - start)
@@ -109,7 +114,7 @@ class Classification:
             raise malformed("The flips have the wrong length.")
         with self._turns.join(self._access.ensure(credential, model_id, 0)) as turn:
             self._access.charge(credential, model_id, pending.rows)
-            with turn, self._gate:
+            with turn, self._cpu:
                 hash_key, gates, decoding = decide(pending, request.flips)
         return pb.DecideResponse(hash_key=hash_key, gates=gates, decoding=decoding)
 
@@ -123,7 +128,7 @@ class Classification:
                 raise malformed("The stream must begin with its batch.")
             with self._claim(credential, opening.batch, sizes.stream_rows, self._streams.hold) as (claim, *_):
                 backlog = sizes.backlog(claim.runner.plan)
-                stream = LinkStream(pb.ClassifyResponse, "the user", gate=self._gate, backlog=backlog)
+                stream = LinkStream(pb.ClassifyResponse, "the user", cpu=self._cpu, backlog=backlog)
                 charge = partial(self._access.charge, credential, claim.model_id)
                 yield from stream.serve(
                     requests, partial(claim.runner.stream, rows=opening.batch.rows, charge=charge)

@@ -3,9 +3,9 @@ from contextlib import contextmanager
 
 import grpc
 
+from veilml_common.transport.status import translated
 from veilml_protos.key_holder_pb2 import GetSealingKeyRequest, ReblindRequest, ReblindResponse
 from veilml_protos.key_holder_pb2_grpc import KeyHolderServiceStub
-from veilml_protos.status import translated
 
 _NAME = "the key-holder"
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from veilml_common.transport.shapes import shape_from_message
 from veilml_core.classification.runner import Pending, Runner
 from veilml_core.classification.scoring import Plan
 from veilml_core.errors import Reason, VeilError
@@ -16,7 +17,6 @@ from veilml_core.ot.extension import OtSender
 from veilml_core.sealing import BrokenSealError, Sealer
 from veilml_core.symmetric import as_blocks, digest
 from veilml_protos import shape_pb2
-from veilml_protos.shapes import shape_from_message
 from veilml_services.runner.session_store import SessionStore
 
 TICKET_SECONDS = 60

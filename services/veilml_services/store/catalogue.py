@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, select, tuple_
 
+from veilml_common.transport.shapes import shape_from_message
 from veilml_core.errors import Reason, VeilError
 from veilml_core.paillier import PublicKey
 from veilml_core.sealed_model import ciphertext_count
 from veilml_protos import model_store_pb2 as pb
 from veilml_protos.shape_pb2 import Shape
-from veilml_protos.shapes import shape_from_message
 from veilml_protos.store_internal_pb2 import ReadModelResponse, StoredModel
 from veilml_services.store import audit, blobs, checks, epoch
 from veilml_services.store.accounts import lock_account

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from sqlalchemy import Connection, select
 
+from veilml_common.transport.channels import MAX_SCHEMA_BYTES
+from veilml_common.transport.shapes import shape_from_message, shape_to_message
 from veilml_core.errors import InputError, Reason, VeilError, malformed
 from veilml_core.paillier import PublicKey
 from veilml_core.sealed_model import CHUNK_CIPHERTEXTS, check_sealed_seed, ciphertext_count
 from veilml_core.shape import Shape
 from veilml_protos import model_store_pb2 as pb
-from veilml_protos.channels import MAX_SCHEMA_BYTES
-from veilml_protos.shapes import shape_from_message, shape_to_message
 from veilml_services.common.logs import log
 from veilml_services.settings import StoreSettings
 from veilml_services.store import audit, blobs, catalogue, checks, keys

@@ -17,10 +17,10 @@ from veilml.clustering.result import ClusterResult
 from veilml.clustering.rows import coarse_columns, ids_digest, opened, read_rows
 from veilml.clustering.server import Server
 from veilml.clustering.status import Job, raise_if_stopped
+from veilml_common.jobs import JOB_ID, ROW_IDS_BYTES, TAG_BYTES, Terms, terms_differ, terms_digest
 from veilml_core.clustering.grid import split, with_norms
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos import clustering_pb2 as pb
-from veilml_protos.jobs import JOB_ID, ROW_IDS_BYTES, TAG_BYTES, Terms, terms_differ, terms_digest
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ from numbers import Real
 from typing import Any
 
 from veilml.clustering.rows import read_rows
+from veilml_common.jobs import Column, Terms
 from veilml_core.clustering.grid import Grid
 from veilml_core.errors import InputError
 from veilml_core.products import DEFAULT_BASE, Words
-from veilml_protos.jobs import Column, Terms
 
 SEEDED = "k-means++"
 MAX_DAYS = 3650

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from veilml.clustering.rows import Floats, read_rows
 from veilml.clustering.status import Job
+from veilml_common.jobs import Column
 from veilml_core.clustering.state import Summary
 from veilml_core.errors import InputError, malformed
 from veilml_protos.clustering_pb2 import GetJobResultResponse
-from veilml_protos.jobs import Column
 
 if TYPE_CHECKING:
     from os import PathLike

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from veilml.tables import Batch, Table, open_table
 from veilml.tables.cells import as_text, shown
+from veilml_common.jobs import Column, Terms
 from veilml_core.clustering.setting import MAX_CELLS
 from veilml_core.errors import InputError, Reason
-from veilml_protos.jobs import Column, Terms
 
 Floats = NDArray[np.float64]
 

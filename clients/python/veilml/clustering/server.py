@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 
 from veilml.client import Client
 from veilml.clustering.status import raise_if_stopped
+from veilml_common.jobs import CHUNK_BYTES
 from veilml_core.products import Words
 from veilml_protos import clustering_pb2 as pb
 from veilml_protos.clustering_pb2_grpc import ClusteringServiceStub
-from veilml_protos.jobs import CHUNK_BYTES
 
 WAIT_SECONDS = 5.0
 BUSY_PAUSE_SECONDS = 0.25

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Self
 
 from veilml.records import enum_word
+from veilml_common.jobs import Terms, error_of, terms_differ
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as pb
-from veilml_protos.jobs import Terms, error_of, terms_differ
 
 STOPPED = {
     pb.JOB_STATE_FAILED: "failed",

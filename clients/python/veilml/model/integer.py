@@ -64,7 +64,7 @@ class IntegerModel:
         return [(shift, (self.table >> shift & (1 << bits) - 1).astype(np.uint64)) for shift in shifts]
 
     def _sums(self, rows: Rows, table: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        sums = table[0] + rows.numbers @ table[len(table) - rows.numbers.shape[1] :]
+        sums = table[0] + rows.dense_numbers @ table[len(table) - rows.dense_numbers.shape[1] :]
         before = 0
         for chosen, entries in zip(rows.choices.T, self.schema.shape.choices, strict=True):
             sums += table[before + chosen] * (chosen > 0)[:, None]

@@ -7,19 +7,19 @@ from functools import partial
 
 import numpy as np
 
+from veilml_common.jobs import CHUNK_BYTES, Terms, problem_of, terms_digest, uploads_digest
+from veilml_common.transport.status import translated
 from veilml_core.best_of_k import Network
+from veilml_core.channel import Channel
 from veilml_core.clustering.lloyd import START, Lloyd
 from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.state import Checkpoint
 from veilml_core.errors import Reason, VeilError, malformed
-from veilml_core.link import Wire
 from veilml_core.symmetric import digest
 from veilml_protos import clustering_pb2
 from veilml_protos import job_store_pb2 as pb
 from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
-from veilml_protos.jobs import CHUNK_BYTES, Terms, problem_of, terms_digest, uploads_digest
 from veilml_protos.peer_pb2 import MeetOpening
-from veilml_protos.status import translated
 from veilml_services.common import metrics
 from veilml_services.common.checkpoints import worth_keeping
 from veilml_services.common.logs import describe, log
@@ -118,14 +118,14 @@ class Attempt:
         self._save(summary.to_bytes(), labels.tobytes())
         self.link.run(_both_have_saved)
 
-    def _agree_on_checkpoint(self, opening: MeetOpening, leads: bool, wire: Wire) -> int:
+    def _agree_on_checkpoint(self, opening: MeetOpening, leads: bool, channel: Channel) -> int:
         if leads:
-            place = int.from_bytes(wire.receive(2), "little")
+            place = int.from_bytes(channel.receive(2), "little")
             if place > len(opening.checkpoints):
                 raise malformed("The other server chose a checkpoint that was not offered.")
             return place
         held = (place for place, name in enumerate(opening.checkpoints, 1) if name in self._lease.checkpoints)
-        wire.send((place := next(held, 0)).to_bytes(2, "little"))
+        channel.send((place := next(held, 0)).to_bytes(2, "little"))
         return place
 
     def _load(self, peers: Peers) -> tuple[Checkpoint, Lloyd]:
@@ -202,6 +202,6 @@ def outcome_word(outcome: "pb.AttemptOutcome.ValueType") -> str:
     return pb.AttemptOutcome.Name(outcome).rpartition("_")[2].lower()
 
 
-def _both_have_saved(wire: Wire) -> None:
-    wire.send(b"\1")
-    wire.receive(1)
+def _both_have_saved(channel: Channel) -> None:
+    channel.send(b"\1")
+    channel.receive(1)

@@ -11,10 +11,10 @@ import grpc
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
+from veilml_common.transport.links import round_trip_seconds
+from veilml_common.transport.status import translated
 from veilml_core.errors import InputError, Reason, VeilError
-from veilml_protos.links import round_trip_seconds
 from veilml_protos.peer_pb2_grpc import PeerServiceStub
-from veilml_protos.status import translated
 from veilml_services.common.roles import RUNNER
 from veilml_services.common.tls import Identity
 from veilml_services.settings import RunnerSettings

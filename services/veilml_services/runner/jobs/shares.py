@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from veilml_common.jobs import ROW_IDS_BYTES, Terms
 from veilml_core.clustering.peers import Peers
 from veilml_core.errors import Reason, VeilError
 from veilml_core.garbling.arithmetic import all_set
 from veilml_core.garbling.gates import Gates, Wires
 from veilml_core.products import Words
-from veilml_protos.jobs import ROW_IDS_BYTES, Terms
 
 
 def pooled(terms: Terms, counts: dict[str, int], chunks: Iterable[bytes]) -> Words:

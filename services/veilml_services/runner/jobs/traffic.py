@@ -4,31 +4,32 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from veilml_core.link import MOST_LANES, Link, Wire
-from veilml_core.parallel import Gate
-from veilml_protos.links import LinkStream
+from veilml_common.concurrency import FairSemaphore
+from veilml_common.transport.links import LinkStream
+from veilml_common.transport.multiplexer import Multiplexer
+from veilml_core.channel import MOST_LANES, Channel
 
 Result = TypeVar("Result")
 
 
-class CountedLink(Link):
+class CountedLink(Multiplexer):
     """A round trip is a wait for data after sending some. Of threads side by side, the longest counts."""
 
-    def __init__(self, transmit: Callable[[int, bytes], None], gate: Gate) -> None:
+    def __init__(self, transmit: Callable[[int, bytes], None], cpu: FairSemaphore) -> None:
         def counted(lane: int, data: bytes) -> None:
             transmit(lane, data)
             self._count(data, sent=True)
 
-        super().__init__(counted, gate)
+        super().__init__(counted, cpu)
         self.bytes = self.frames = self.round_trips = 0
         self._counting = threading.Lock()
         self._begin_stage()
 
-    def run(self, task: Callable[[Wire], Result]) -> Result:
+    def run(self, task: Callable[[Channel], Result]) -> Result:
         self._begin_stage()
         return super().run(task)
 
-    def map(self, tasks: Iterable[Callable[[Wire], Result]], lanes: int = MOST_LANES) -> Iterator[Result]:
+    def map(self, tasks: Iterable[Callable[[Channel], Result]], lanes: int = MOST_LANES) -> Iterator[Result]:
         self._begin_stage()
         return super().map(tasks, lanes)
 
@@ -54,6 +55,6 @@ class CountedLink(Link):
 class CountedStream(LinkStream):
     link: CountedLink
 
-    def __init__(self, message_type: Callable[..., Any], peer: str, gate: Gate) -> None:
+    def __init__(self, message_type: Callable[..., Any], peer: str, cpu: FairSemaphore) -> None:
         super().__init__(message_type, peer)
-        self.link = CountedLink(self._transmit, gate)
+        self.link = CountedLink(self._transmit, cpu)

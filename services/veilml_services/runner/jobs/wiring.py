@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from veilml_core.parallel import Gate
+from veilml_common.concurrency import FairSemaphore
 from veilml_protos import job_store_pb2, peer_pb2
 from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
 from veilml_services.common import metrics
@@ -16,13 +16,13 @@ from veilml_services.settings import RunnerSettings
 ASK_SECONDS = 1.0
 
 
-def serve_jobs(service: Service, settings: RunnerSettings, gate: Gate) -> None:
+def serve_jobs(service: Service, settings: RunnerSettings, cpu: FairSemaphore) -> None:
     if not (peers := load_peers(settings, service.identity)):
         return
     for outcome in filter(None, job_store_pb2.AttemptOutcome.values()):
         metrics.JOB_ATTEMPTS.labels(outcome_word(outcome))
     store = JobStoreServiceStub(service.identity.channel(settings.store_address, STORE))
-    worker = Worker(store, peers, gate, settings.max_jobs)
+    worker = Worker(store, peers, cpu, settings.max_jobs)
     # The peers' CAs are trusted on this port alone, which serves nothing else.
     listener = service.listen(settings.peer_listen, client_ca=b"\n".join(peer.ca for peer in peers.values()))
     listener.add(worker, peer_pb2.DESCRIPTOR, dict.fromkeys(("Meet", "Inquire"), (RUNNER,)))

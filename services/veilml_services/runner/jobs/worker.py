@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 
 import grpc
 
+from veilml_common.concurrency import FairSemaphore
+from veilml_common.jobs import Terms, problem_of
+from veilml_common.transport.status import translated
+from veilml_core.channel import Link
 from veilml_core.errors import Reason, VeilError, malformed
-from veilml_core.link import Link
-from veilml_core.parallel import Gate
 from veilml_protos import job_store_pb2 as store
 from veilml_protos import peer_pb2 as pb
 from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
-from veilml_protos.jobs import Terms, problem_of
-from veilml_protos.status import translated
 from veilml_services.common import metrics
 from veilml_services.common.logs import log
 from veilml_services.runner.jobs.attempt import CALL_SECONDS, PROTOCOL_VERSION, STORE, Attempt
@@ -27,8 +27,10 @@ _PAUSE_SECONDS = 0.1
 
 
 class Worker:
-    def __init__(self, jobs: JobStoreServiceStub, peers: dict[str, Peer], gate: Gate, places: int) -> None:
-        self._store, self._peers, self._gate, self._places = jobs, peers, gate, places
+    def __init__(
+        self, jobs: JobStoreServiceStub, peers: dict[str, Peer], cpu: FairSemaphore, places: int
+    ) -> None:
+        self._store, self._peers, self._cpu, self._places = jobs, peers, cpu, places
         self._running: dict[Link, tuple[str, str]] = {}  # each attempt's peer and job
         self._changed = threading.Condition()
         self._stopping = False
@@ -47,7 +49,7 @@ class Worker:
             return time.sleep(_PAUSE_SECONDS)
         if response.HasField("lease"):
             name = Terms.from_bytes(response.lease.job.terms).servers[1]
-            stream = CountedStream(pb.MeetRequest, f"the runner of {name}", self._gate)
+            stream = CountedStream(pb.MeetRequest, f"the runner of {name}", self._cpu)
             with self._changed:
                 self._running[stream.link] = name, response.lease.attempt.job_id
             threading.Thread(target=self._lead, args=(response.lease, name, stream), daemon=True).start()
@@ -72,7 +74,7 @@ class Worker:
         if first.opening.version != PROTOCOL_VERSION:
             hint = "The operator of the older one must upgrade."
             raise VeilError(Reason.UNSUPPORTED_VERSION, "The servers' releases cannot work together.", hint)
-        stream = CountedStream(pb.MeetResponse, peer.title, self._gate)
+        stream = CountedStream(pb.MeetResponse, peer.title, self._cpu)
         return stream.serve(requests, lambda _: self._follow(peer, first.opening, stream))
 
     def Inquire(self, request: pb.InquireRequest, call: grpc.ServicerContext) -> pb.InquireResponse:

@@ -6,9 +6,7 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from veilml_core.errors import Reason, VeilError, malformed
-from veilml_protos import clustering_pb2 as pb
-from veilml_protos.jobs import (
+from veilml_common.jobs import (
     ROW_IDS_BYTES,
     TAG_BYTES,
     UNFINISHED,
@@ -17,6 +15,8 @@ from veilml_protos.jobs import (
     terms_differ,
     terms_digest,
 )
+from veilml_core.errors import Reason, VeilError, malformed
+from veilml_protos import clustering_pb2 as pb
 from veilml_services.settings import StoreSettings
 from veilml_services.store import blobs
 from veilml_services.store.database import Database

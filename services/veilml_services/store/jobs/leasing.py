@@ -8,10 +8,10 @@ from itertools import chain
 from grpc import ServicerContext as Call
 from sqlalchemy import Connection, bindparam, select, tuple_
 
+from veilml_common.jobs import UNFINISHED, error_of, terms_differ, terms_digest, uploads_digest
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import job_store_pb2 as pb
 from veilml_protos.clustering_pb2 import JOB_STATE_DONE, JOB_STATE_FAILED, JOB_STATE_QUEUED, JOB_STATE_RUNNING
-from veilml_protos.jobs import UNFINISHED, error_of, terms_differ, terms_digest, uploads_digest
 from veilml_services.common.checkpoints import worth_keeping
 from veilml_services.common.roles import RUNNER
 from veilml_services.store import blobs

@@ -5,10 +5,10 @@ import time
 from grpc import ServicerContext as Call
 from sqlalchemy import Connection, select
 
+from veilml_common.jobs import UNFINISHED, error_of, terms_differ, terms_digest, uploads_digest
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as states
 from veilml_protos import job_store_pb2 as pb
-from veilml_protos.jobs import UNFINISHED, error_of, terms_differ, terms_digest, uploads_digest
 from veilml_services.store.database import Database
 from veilml_services.store.jobs import records
 from veilml_services.store.jobs.news import QUEUE, News

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from grpc import ServicerContext as Call
 from sqlalchemy import Connection, func, select
 
+from veilml_common.jobs import CHUNK_BYTES, UNFINISHED, Terms, error_of, terms_differ
 from veilml_core.errors import InputError, Reason, VeilError, malformed
 from veilml_protos import clustering_pb2 as pb
-from veilml_protos.jobs import CHUNK_BYTES, UNFINISHED, Terms, error_of, terms_differ
 from veilml_services.common.logs import log
 from veilml_services.settings import StoreSettings
 from veilml_services.store.accounts import DAY, lock_account

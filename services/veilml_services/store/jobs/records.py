@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
+from veilml_common.jobs import JOB_ID, problem_of
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as pb
-from veilml_protos.jobs import JOB_ID, problem_of
 from veilml_services.common import metrics
 from veilml_services.store import blobs
 from veilml_services.store.checks import timestamp

@@ -5,9 +5,9 @@ from collections import Counter
 
 from sqlalchemy import select
 
+from veilml_common.jobs import UNFINISHED
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as pb
-from veilml_protos.jobs import UNFINISHED
 from veilml_services.common import metrics
 from veilml_services.store import blobs
 from veilml_services.store.accounts import DAY

@@ -19,7 +19,7 @@ from veilml.console.tasks import Task
 from veilml.console.uploads import Upload
 from veilml.console.workspace import Workspace
 from veilml.tables import CsvWriter
-from veilml_protos.jobs import terms_differ, terms_digest
+from veilml_common.jobs import terms_differ, terms_digest
 
 pages = Blueprint("job", __name__)
 

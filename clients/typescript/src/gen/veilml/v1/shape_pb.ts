@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file veilml/v1/shape.proto.
  */
 export const file_veilml_v1_shape: GenFile = /*@__PURE__*/
-  fileDesc("ChV2ZWlsbWwvdjEvc2hhcGUucHJvdG8SCXZlaWxtbC52MSJJCgVTaGFwZRIPCgdjbGFzc2VzGAEgASgNEg0KBXdpZHRoGAIgASgNEg8KB2Nob2ljZXMYAyADKA0SDwoHbnVtYmVycxgEIAMoDUJECgl2ZWlsbWwudjFCClNoYXBlUHJvdG9QAVoddmVpbG1sL2dlbi92ZWlsbWwvdjE7dmVpbG1sdjGqAglWZWlsbWwuVjFiBnByb3RvMw");
+  fileDesc("ChV2ZWlsbWwvdjEvc2hhcGUucHJvdG8SCXZlaWxtbC52MSJdCgVTaGFwZRIPCgdjbGFzc2VzGAEgASgNEg0KBXdpZHRoGAIgASgNEg8KB2Nob2ljZXMYAyADKA0SDwoHbnVtYmVycxgEIAMoDRISCgptYXhfbGVuZ3RoGAUgASgEQkQKCXZlaWxtbC52MUIKU2hhcGVQcm90b1ABWh12ZWlsbWwvZ2VuL3ZlaWxtbC92MTt2ZWlsbWx2MaoCCVZlaWxtbC5WMWIGcHJvdG8z");
 
 /**
  * All that the cryptography needs to know of a model. It is public, and follows from the schema.
@@ -45,6 +45,13 @@ export type Shape = Message<"veilml.v1.Shape"> & {
    * @generated from field: repeated uint32 numbers = 4;
    */
   numbers: number[];
+
+  /**
+   * A bound on the Euclidean length of a row's numbers, or 0 if only their bits bound them.
+   *
+   * @generated from field: uint64 max_length = 5;
+   */
+  maxLength: bigint;
 };
 
 /**

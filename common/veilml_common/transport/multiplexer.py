@@ -15,46 +15,23 @@ from typing import TypeVar
 
 import numpy as np
 
-from veilml_core.errors import Reason, VeilError, malformed
-from veilml_core.parallel import THREADS, WORKERS, Gate
+from veilml_common.concurrency import WORKERS, FairSemaphore, submit
+from veilml_core.channel import MOST_LANES, Channel, Reader
+from veilml_core.errors import Reason, VeilError
 from veilml_core.ring import Buffer
 
 Result = TypeVar("Result")
 
 FRAME_BYTES = 4 << 20
 _FLUSH_BYTES = 1 << 20
-MOST_LANES = 4  # in flight
 PATIENCE = 60.0  # seconds that a lane waits for the other side
 _FRAME_OVERHEAD = 1 << 10  # so that a flood of tiny frames fills the backlog too
 
 
-def even_spans(rows: int, most: int) -> list[slice]:
-    """Rows cut into as few lanes as will do, since each pays for its own messages."""
-    count = -(-rows // most)
-    return [slice(rows * index // count, rows * (index + 1) // count) for index in range(count)]
-
-
-class Reader:
-    """Reads a message piece by piece, and refuses one that is too short or too long."""
-
-    def __init__(self, data: Buffer) -> None:
-        self.rest = memoryview(data)
-
-    def read(self, size: int) -> memoryview:
-        if size > len(self.rest):
-            raise malformed("A message is too short.")
-        piece, self.rest = self.rest[:size], self.rest[size:]
-        return piece
-
-    def finish(self) -> None:
-        if len(self.rest):
-            raise malformed("A message is too long.")
-
-
-class Wire:
+class LaneChannel:
     """One lane's stream of bytes in each direction. Sends are gathered until a `receive` or a megabyte."""
 
-    def __init__(self, link: "Link", lane: int) -> None:
+    def __init__(self, link: "Multiplexer", lane: int) -> None:
         self.lane, self._link, self.idle = lane, link, link.idle
         self._outbox: list[bytes] = []
         self._waiting = 0
@@ -88,19 +65,19 @@ class Wire:
         self._inbox.finish()
 
 
-class Link:
-    """`gate` is shared with whatever else computes in the process; a lane holds it only while it does."""
+class Multiplexer:
+    """The core's `Link`. `cpu` is shared across the process; a lane holds it only while it computes."""
 
     def __init__(
         self,
         transmit: Callable[[int, bytes], None],
-        gate: Gate | None = None,
+        cpu: FairSemaphore | None = None,
         patience: float = PATIENCE,
         backlog: int = 1 << 30,
     ) -> None:
         self._transmit, self._patience, self._room = transmit, patience, backlog
-        # The link's own gate comes first, so that its lanes cannot crowd the shared queue.
-        self._gates = [Gate(WORKERS), *([gate] if gate else [])]
+        # The link's own semaphore comes first, so that its lanes cannot crowd the shared queue.
+        self._semaphores = [FairSemaphore(WORKERS), *([cpu] if cpu else [])]
         self._lanes, self._lock = itertools.count(), threading.Lock()
         self._frames: defaultdict[int, SimpleQueue[bytes | None]] = defaultdict(SimpleQueue)
         self._error: BaseException | None = None
@@ -125,17 +102,17 @@ class Link:
         self.close(error)
         self._aborted = True
 
-    def run(self, task: Callable[[Wire], Result]) -> Result:
+    def run(self, task: Callable[[Channel], Result]) -> Result:
         return self._run(task, next(self._lanes))
 
-    def map(self, tasks: Iterable[Callable[[Wire], Result]], lanes: int = MOST_LANES) -> Iterator[Result]:
+    def map(self, tasks: Iterable[Callable[[Channel], Result]], lanes: int = MOST_LANES) -> Iterator[Result]:
         """Run each task in a lane of its own, several at once, and yield the results in order."""
         running: deque[Future[Result]] = deque()
         try:
             for task in tasks:
                 if len(running) == min(lanes, 2 * WORKERS):
                     yield running.popleft().result()
-                running.append(THREADS.submit(self._run, task, next(self._lanes)))
+                running.append(submit(self._run, task, next(self._lanes)))
             while running:
                 yield running.popleft().result()
         except BaseException as error:
@@ -176,15 +153,15 @@ class Link:
             self._room += len(data) + _FRAME_OVERHEAD
         return data
 
-    def _run(self, task: Callable[[Wire], Result], lane: int) -> Result:
+    def _run(self, task: Callable[[Channel], Result], lane: int) -> Result:
         self._enter()
         try:
             self._raise_if_aborted()
-            wire = Wire(self, lane)
+            channel = LaneChannel(self, lane)
             with np.errstate():  # which restores the buffer's size
                 np.setbufsize(1024)  # or NumPy copies rows shorter than 8192 through its buffer
-                result = task(wire)
-            wire.finish()
+                result = task(channel)
+            channel.finish()
             return result
         except BaseException as error:
             self.abort(error)
@@ -199,9 +176,9 @@ class Link:
             raise self._error
 
     def _enter(self) -> None:
-        for gate in self._gates:
-            gate.acquire()
+        for semaphore in self._semaphores:
+            semaphore.acquire()
 
     def _leave(self) -> None:
-        for gate in reversed(self._gates):
-            gate.release()
+        for semaphore in reversed(self._semaphores):
+            semaphore.release()

@@ -9,21 +9,22 @@ from typing import Any
 
 import grpc
 
+from veilml_common.transport.channels import HEALTH_CHECK
+from veilml_common.transport.multiplexer import PATIENCE, Multiplexer
+from veilml_common.transport.status import from_rpc_error
 from veilml_core.best_of_k import NEAR_SECONDS
+from veilml_core.channel import Link
 from veilml_core.errors import Reason, VeilError, malformed
-from veilml_core.link import PATIENCE, Link
-from veilml_protos.channels import HEALTH_CHECK
-from veilml_protos.status import from_rpc_error
 
 SAMPLE_BYTES = 96
 _UNSENT_FRAMES = 16
 
 
 class LinkStream:
-    """One end of the stream. `options` are the Link's; `peer` names the other end in errors."""
+    """One end of the stream. `options` are the multiplexer's; `peer` names the other end in errors."""
 
     def __init__(self, message_type: Callable[..., Any], peer: str, **options: Any) -> None:
-        self.link = Link(self._transmit, **options)
+        self.link = Multiplexer(self._transmit, **options)
         self.bytes_sent = self.bytes_received = self.frames_sent = self.frames_received = 0
         self.sample, self._last_lane = b"", -1  # how the latest lane began
         self._message_type, self._peer = message_type, peer

@@ -1,0 +1,1 @@
+"""The gRPC conventions that both ends follow: channels, errors, and lanes over a stream."""

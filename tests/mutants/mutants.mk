@@ -1,0 +1,4 @@
+.PHONY: test-mutants
+
+test-mutants: $(VENV) servers
+	$(PYTEST) -n 2 tests/mutants $(ARGS)
