@@ -13,7 +13,7 @@ import psycopg
 import pytest
 import redis
 
-from veilml.processes import HOST, Group, Process
+from veilml.local.processes import HOST, Group, Process
 from veilml_services.initialise import initialise
 
 

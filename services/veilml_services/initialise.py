@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from veilml_common.files import write_atomically
 from veilml_core.errors import InputError
-from veilml_services.common.files import private_file
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 
 AUTHORITY_DAYS = 3650
@@ -146,5 +146,5 @@ def _write_key(path: Path, key: ec.EllipticCurvePrivateKey) -> None:
 
 
 def _write(path: Path, data: bytes) -> None:
-    with private_file(path) as file:
-        file.write(data)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_atomically(path, data)

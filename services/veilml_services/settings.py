@@ -1,17 +1,33 @@
 """Every setting. The field `listen` is the variable VEILML_LISTEN, and so on."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from veilml_core.errors import InputError
 
 PREFIX = "VEILML_"
 _HOST_AND_PORT = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d{1,5}"
 
+
+def _parse_peers(text: str | dict[str, str]) -> dict[str, str]:
+    """NAME=HOST:PORT,... as each name's address. A repeated name lists replicas, which commas then join."""
+    if isinstance(text, dict):
+        return text
+    peers: dict[str, str] = {}
+    for entry in filter(None, map(str.strip, text.split(","))):
+        if not re.fullmatch(rf"[\w.-]+={_HOST_AND_PORT}", entry):
+            raise ValueError("Give it as NAME=HOST:PORT, with commas between peers")
+        name, _, address = entry.partition("=")
+        peers[name] = f"{peers[name]},{address}" if name in peers else address
+    return peers
+
+
+PeerList = Annotated[dict[str, str], NoDecode, BeforeValidator(_parse_peers)]
 Address = Annotated[str, Field(pattern=f"^{_HOST_AND_PORT}$")]
 Addresses = Annotated[str, Field(pattern=f"^{_HOST_AND_PORT}(,{_HOST_AND_PORT})*$")]
 AnyCase = BeforeValidator(lambda text: text.strip().lower())
@@ -45,6 +61,7 @@ class ServiceSettings(BaseSettings):
         except ValidationError as error:
             problem = error.errors()[0]
             text = "Give it as HOST:PORT" if "pattern" in problem["type"] else problem["msg"]
+            text = text.removeprefix("Value error, ")
             name = f"{PREFIX}{str(problem['loc'][0]).upper()}"
             raise InputError(f"{name} is not valid. {text}.", "See docs/settings.md.") from None
 
@@ -54,7 +71,7 @@ class StoreSettings(ServiceSettings):
     internal_listen: Address = "127.0.0.1:7441"
     runner_address: Addresses = "127.0.0.1:7443"
     deployment_name: str = "veilml"
-    peers: Annotated[str, Field(pattern=r"^([\w.-]+=[^,=\s]+:\d+,?)*$")] = ""
+    peers: PeerList = {}
     database_url: SecretStr = SecretStr("sqlite:///veilml.db")
     database_password: SecretStr = SecretStr("")
     database_connections: PositiveInt = 10
@@ -88,7 +105,7 @@ class RunnerSettings(ServiceSettings):
     redis_ca_file: Path | None = None
     redis_timeout_seconds: PositiveFloat = 2
     peer_listen: Address = "127.0.0.1:7444"
-    peer_runners: Annotated[str, Field(pattern=rf"^([\w.-]+={_HOST_AND_PORT}(,|$))*$")] = ""
+    peer_runners: PeerList = {}
     peer_ca_dir: Path = Path("peers")
     max_jobs: PositiveInt = 2
     session_seconds: PositiveInt = 900

@@ -12,7 +12,7 @@ import pytest
 
 from tests.client.conftest import offline  # noqa: F401
 from tests.servers import eventually
-from veilml.processes import Group
+from veilml.local.processes import Group
 
 GUIDE = Path(__file__).parents[2] / "docs" / "peering.md"
 TERMS = ("--bounds", "x=0:10", "--bounds", "y=0:10")
@@ -110,9 +110,7 @@ def test_the_peering_guide(veilml, tmp_path):
             scp = 'scp() { until cp "../$PEER/tls/ca.crt" "$2"; do sleep 0.2; done; }'
             with open(tmp_path / f"{own}.log", "w") as log:
                 command = ["bash", "-ec", f"{scp}\n{script}\nwait"]
-                hosts.append(
-                    subprocess.Popen(command, cwd=own, env=environment, stderr=log, process_group=group.id)
-                )
+                hosts.append(group.spawn(command, cwd=own, env=environment, stderr=log))
         for own in ("north", "south"):
             eventually(lambda own=own: "peer is up" in Path(f"{own}.log").read_text(), 120)
             Path(f"{own}.crt").write_bytes(Path(own, "tls", "ca.crt").read_bytes())

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.deploy.machine import Container, Machine
 from tests.deploy.tools import DEPLOY, attempt, run
 from tests.servers import eventually
-from veilml.processes import HOST, Process
+from veilml.local.processes import HOST, Process
 
 NAME = "app.kubernetes.io/name"
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.deploy.tools import attempt, run
 from tests.servers import eventually
-from veilml.processes import HOST, Group, Process
+from veilml.local.processes import HOST, Group, Process
 
 _ADDRESS = re.compile(r"(?<![\w.-])([a-z][\w.-]*|0\.0\.0\.0):(\d+)\b")
 _PORT_OPTION = re.compile(r"(-p|--tls-port)([ \0])(\d+)")

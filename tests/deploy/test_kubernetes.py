@@ -8,7 +8,7 @@ import veilml
 from tests.deploy import journeys
 from tests.deploy.kubernetes import ApiServer, Manifests, Pods
 from tests.deploy.tools import DEPLOY, SERVICES, run
-from veilml.processes import Group
+from veilml.local.processes import Group
 from veilml_services import settings
 
 MAKE_SECRETS = DEPLOY / "kubernetes" / "make-secrets.sh"

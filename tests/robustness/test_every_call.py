@@ -13,8 +13,8 @@ from tests.robustness.messages import Messages, parse
 from tests.servers import eventually
 from tests.services.wire import Caller
 from veilml.clustering.kmeans import KMeans
-from veilml.clustering.local import NAMES
 from veilml.clustering.server import Server
+from veilml.local.pair import NAMES
 from veilml_common.jobs import TAG_BYTES, terms_digest, uploads_digest
 from veilml_common.transport.channels import MAX_MESSAGE_BYTES
 from veilml_core.clustering.grid import split, with_norms

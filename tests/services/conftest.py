@@ -4,7 +4,7 @@ import pytest
 
 from tests.servers import PostgreSQL
 from tests.services.wire import Caller
-from veilml.local import LocalStack
+from veilml.local.stack import LocalStack
 
 DATABASES = ["sqlite", "postgresql"]
 

@@ -6,7 +6,7 @@ import psutil
 
 from tests.servers import eventually
 from tests.services.wire import Caller, refused
-from veilml.local import LocalStack, local_stack
+from veilml.local.stack import LocalStack, local_stack
 from veilml_core.errors import Reason
 
 

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from veilml.processes import as_variables
+from veilml.local.processes import as_variables
 from veilml_common.transport.channels import bearer, open_channel
 from veilml_common.transport.shapes import shape_from_message, shape_to_message
 from veilml_common.transport.status import translated

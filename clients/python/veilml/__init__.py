@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from veilml.client import connect as connect
     from veilml.clustering.client import ClusterClient as ClusterClient
     from veilml.clustering.kmeans import KMeans as KMeans
-    from veilml.clustering.local import local_pair as local_pair
     from veilml.evaluation import evaluate as evaluate
     from veilml.importers import load_model as load_model
-    from veilml.local import local_stack as local_stack
+    from veilml.local.pair import local_pair as local_pair
+    from veilml.local.stack import local_stack as local_stack
     from veilml.model import Model as Model
     from veilml.publishing import preview as preview
     from veilml.token import Token as Token
@@ -35,8 +35,8 @@ _HOMES = {
     "connect": "veilml.client",
     "evaluate": "veilml.evaluation",
     "load_model": "veilml.importers",
-    "local_pair": "veilml.clustering.local",
-    "local_stack": "veilml.local",
+    "local_pair": "veilml.local.pair",
+    "local_stack": "veilml.local.stack",
     "preview": "veilml.publishing",
     "train": "veilml.training",
 }

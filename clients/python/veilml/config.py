@@ -2,8 +2,6 @@
 
 import json
 import os
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -11,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from veilml_common.files import write_atomically
 from veilml_core.errors import InputError, Reason, VeilError
 
 VERSION = 1
@@ -68,17 +67,14 @@ def load() -> Config:
 @contextmanager
 def editing() -> Iterator[Config]:
     """Change the file whole or not at all, and lose no change that another process makes meanwhile."""
+    from filelock import FileLock  # most commands only read, and need not load it
+
     try:
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(home() / "config.lock", "w") as lock:
-            if sys.platform != "win32":
-                import fcntl
-
-                fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(home() / "config.lock"):
             yield (config := load())
-            with tempfile.NamedTemporaryFile("w", dir=home(), delete=False) as file:  # mode 0600
-                json.dump({"version": VERSION} | asdict(config), file, indent=2)
-            os.replace(file.name, config_path())
+            fields = {"version": VERSION} | asdict(config)
+            write_atomically(config_path(), json.dumps(fields, indent=2).encode())
     except OSError as error:
         raise _unusable(error) from None
 

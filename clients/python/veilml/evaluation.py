@@ -118,7 +118,7 @@ def _scratch_model(client: "Client | None") -> Iterator[tuple["Client", Token]]:
     """An owner, and a token for a name that nothing else uses and that goes afterwards."""
     with ExitStack() as held:
         if client is None:
-            from veilml.local import local_stack
+            from veilml.local.stack import local_stack
 
             client = held.enter_context(local_stack()).register("evaluation")
         token = Token.generate(client.account, f"evaluation-{secrets.token_hex(6)}")

@@ -1,6 +1,5 @@
 """The key file: the key-holder's Paillier keys, and the key that seals sessions."""
 
-import fcntl
 import json
 import os
 from collections.abc import Sequence
@@ -8,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from veilml_common.concurrency import parallel_map
+from veilml_common.files import write_atomically
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.paillier import PrivateKey
-from veilml_services.common.files import private_file
 
 FORMAT = "veilml-keys"
 VERSION = 1
@@ -54,19 +53,19 @@ class Keyset:
             "sealing_key": self.sealing_key.hex(),
             "abandoned": self.abandoned,
         }
-        with private_file(path, overwrite=overwrite) as file:
-            file.write(json.dumps(fields, indent=1).encode())
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, json.dumps(fields, indent=1).encode(), overwrite=overwrite)
 
 
 def rotate(path: Path, *, create: bool = False, abandon: Sequence[str] = (), sealing: bool = False) -> Keyset:
     """Put a new primary key before the others in the file."""
+    from filelock import FileLock  # a running key-holder need not load it
+
     if not create and not path.exists():
         raise InputError(f"There is no key file at {path}.", "Set VEILML_KEY_FILE, or pass --create.")
     fresh = Keyset.generate()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)  # of two rotations at once, one would lose its key
+    with FileLock(f"{path}.lock", mode=0o600):  # of two rotations at once, one would lose its key
         exists = path.exists()
         old = Keyset.parse(path.read_bytes()) if exists else Keyset((), fresh.sealing_key)
         if kept := {key.public.key_id for key in old.keys}.intersection(abandon):
@@ -74,6 +73,4 @@ def rotate(path: Path, *, create: bool = False, abandon: Sequence[str] = (), sea
         sealing_key = fresh.sealing_key if sealing else old.sealing_key
         keyset = Keyset((*fresh.keys, *old.keys), sealing_key, (*old.abandoned, *abandon))
         keyset.save(path, overwrite=exists)
-    finally:
-        os.close(folder)
     return keyset

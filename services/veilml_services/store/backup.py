@@ -14,8 +14,8 @@ from typing import Any
 
 from sqlalchemy import Connection, LargeBinary, Table, exc, func, select
 
+from veilml_common.files import atomic_file
 from veilml_core.errors import InputError, Reason, VeilError
-from veilml_services.common.files import private_file
 from veilml_services.store import epoch
 from veilml_services.store.database import Database
 from veilml_services.store.migrations import HEAD
@@ -30,9 +30,10 @@ def write_backup(database: Database, path: Path) -> int:
     """Returns the number of rows."""
     if path.exists():
         raise InputError(f"{path} exists.", "Choose another name: a backup never replaces a file.")
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     count = 0
     with (
-        private_file(path, overwrite=False) as file,
+        atomic_file(path, overwrite=False) as file,
         gzip.open(file, "wt", compresslevel=1) as lines,
         database.read(snapshot=True) as connection,
     ):

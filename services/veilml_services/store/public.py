@@ -42,14 +42,13 @@ class ModelStore:
         settings = self._settings
         with self._database.read() as connection:
             key = keys.primary(connection)
-        peers = [peer.split("=") for peer in settings.peers.split(",") if peer]
         return pb.DescribeResponse(
             name=settings.deployment_name,
             release=self._release,
             runner_address=settings.runner_address,
             key=key,
             registration=pb.Registration.Value(f"REGISTRATION_{settings.registration.upper()}"),
-            peers=[pb.Peer(name=name, address=address) for name, address in peers],
+            peers=[pb.Peer(name=name, address=address) for name, address in settings.peers.items()],
             time=timestamp(time.time()),
         )
 

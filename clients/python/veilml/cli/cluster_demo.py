@@ -20,7 +20,7 @@ def demo(plot: str | None, as_json: bool) -> None:
     import numpy as np
 
     from veilml.clustering.kmeans import KMeans
-    from veilml.clustering.local import local_pair
+    from veilml.local.pair import local_pair
 
     cluster_output.check_outputs([plot], None)
     step, random = output.note if as_json else output.say, np.random.default_rng(0)

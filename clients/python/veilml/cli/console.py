@@ -65,9 +65,9 @@ def _hub(held: ExitStack) -> "Hub":
 
 
 def _demo_hub(held: ExitStack) -> "Hub":
-    from veilml.clustering.local import local_pair
     from veilml.console.demo import furnish
     from veilml.console.workspace import Hub
+    from veilml.local.pair import local_pair
 
     pair = held.enter_context(local_pair())
     stack = pair.stacks[0]

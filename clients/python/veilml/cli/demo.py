@@ -24,7 +24,7 @@ def demo(as_json: bool) -> None:
 
     It runs the real services on this machine, and leaves nothing behind.
     """
-    from veilml.local import local_stack
+    from veilml.local.stack import local_stack
 
     step = output.note if as_json else output.say
     with ThreadPoolExecutor(1) as background, output.working("Starting the services"):

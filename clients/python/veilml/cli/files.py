@@ -13,6 +13,7 @@ from typing import IO, Any
 import click
 
 from veilml.cli import output
+from veilml_common.files import atomic_file
 from veilml_core.errors import InputError
 
 _TABLE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -103,11 +104,10 @@ def result_file(path: str) -> Iterator[IO[str]]:
     target = Path(os.path.realpath(path))
     partial = target.with_name(f"{target.name}.{secrets.token_hex(2)}.partial")
     try:
-        with open(partial, "x", encoding="utf-8") as file:
+        with atomic_file(target, text=True, permissions=0o666, partial=partial) as file:
             if target.exists():
                 shutil.copymode(target, partial)
             yield file
-        os.replace(partial, target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.", "Choose another file.") from None
     finally:

@@ -9,7 +9,7 @@ from veilml import config
 from veilml.cli import options, output
 
 if TYPE_CHECKING:
-    from veilml.local import LocalStack
+    from veilml.local.stack import LocalStack
 
 
 @click.command()
@@ -23,7 +23,7 @@ def up(state: str | None, port: int, runners: int, as_json: bool) -> None:
     They listen on loopback only, and keep their state and ports between runs. Commands in other terminals
     find them without any option.
     """
-    from veilml.local import local_stack
+    from veilml.local.stack import local_stack
 
     config.load()  # settings that are damaged should fail before anything starts
     with output.working("Starting the services"):

@@ -3,9 +3,9 @@
 from sklearn import datasets
 
 from veilml.clustering.kmeans import KMeans
-from veilml.clustering.local import LocalPair
 from veilml.config import Target
 from veilml.console.workspace import Hub
+from veilml.local.pair import LocalPair
 from veilml.schema import grids
 from veilml.tables import CsvWriter
 from veilml.training import train

@@ -2,8 +2,6 @@
 
 import json
 import os
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from veilml.model.model import Model
 from veilml.schema.choices import Bins, Category, Source
 from veilml.schema.document import Document, Floats
 from veilml.schema.quantities import Counts, Flags, Text
+from veilml_common.files import write_atomically
 from veilml_core.errors import InputError
 
 FORMAT = "veilml-model"
@@ -118,10 +117,6 @@ def dumps(model: Model) -> str:
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """The file is a secret, so only its owner may read it. It is replaced whole or not at all."""
     try:
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-            draft = Path(folder, "model.json")
-            draft.touch(mode=0o600)
-            draft.write_text(dumps(model), encoding="utf-8")
-            draft.replace(path)
+        write_atomically(path, dumps(model).encode())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.", "Choose another path.") from None

@@ -56,13 +56,9 @@ class Peer:
 
 
 def load_peers(settings: RunnerSettings, identity: Identity) -> dict[str, Peer]:
-    addresses: dict[str, list[str]] = {}
-    for entry in filter(None, settings.peer_runners.split(",")):
-        name, _, address = entry.partition("=")
-        addresses.setdefault(name, []).append(address)
     peers = {
-        name: Peer(name, ",".join(found), settings.peer_ca_dir / f"{name}.crt", identity)
-        for name, found in addresses.items()
+        name: Peer(name, addresses, settings.peer_ca_dir / f"{name}.crt", identity)
+        for name, addresses in settings.peer_runners.items()
     }
     trusted = [
         set(x509.load_pem_x509_certificates(identity.ca)),

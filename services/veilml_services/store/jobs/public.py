@@ -137,9 +137,7 @@ class Clustering:
         """Returns the other server's name."""
         settings = self._settings
         others = set(terms.servers) - {settings.deployment_name}
-        if len(others) != 1 or not others <= {
-            entry.partition("=")[0] for entry in settings.peers.split(",")
-        } - {""}:
+        if len(others) != 1 or not others <= settings.peers.keys():
             message = f"The job's servers are not {settings.deployment_name} and one of its peers."
             raise VeilError(Reason.UNKNOWN_PEER, message)
         if terms.proposer != caller:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from veilml.clustering.client import ClusterClient
-from veilml.local import LocalStack
-from veilml.processes import as_variables
+from veilml.local.processes import as_variables
+from veilml.local.stack import LocalStack
 
 NAMES = ("north", "south")
 

@@ -1,6 +1,5 @@
 """The three services as processes on this machine, on loopback only."""
 
-import fcntl
 import json
 import os
 import secrets
@@ -15,7 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
 from urllib.parse import quote
 
-from veilml.processes import HOST, Group, Process, as_variables, wait_until_ready
+import filelock
+
+from veilml.local.processes import HOST, Group, Process, as_variables, owner_only, wait_until_ready
 from veilml_core.errors import InputError, Reason, VeilError
 
 if TYPE_CHECKING:
@@ -37,9 +38,9 @@ def local_stack(
     """Start real services on free loopback ports. Use the result in a `with` block, or close it.
 
     Without `state_dir`, accounts and models go when the stack stops. `port` is the model-store's.
-    `settings` are those of
-    docs/settings.md, as in {"registration": "closed"}. Sessions are kept in the Redis at VEILML_REDIS_URL,
-    else in a `redis-server` from PATH; with neither, or with `redis=False`, in the runner's memory.
+    `settings` are those of docs/settings.md, as in {"registration": "closed"}. Sessions are kept in the
+    Redis at VEILML_REDIS_URL, else in a `redis-server` from PATH; with neither, or with `redis=False`, in
+    the runner's memory.
     """
     stack = LocalStack(state_dir, runners, port=port, redis=redis, settings=settings)
     stack.start()
@@ -107,9 +108,8 @@ class LocalStack:
     def reserve_address(self, name: str) -> str:
         """A free loopback address, the same as last time if the state is kept and it is still free."""
         self._ports[name] = self._group.reserve_port(self._ports.get(name, 0))
-        (self.state_dir / "stack.json").write_text(
-            json.dumps({"version": STATE_VERSION, "ports": self._ports})
-        )
+        with open(self.state_dir / "stack.json", "w", opener=owner_only) as file:
+            json.dump({"version": STATE_VERSION, "ports": self._ports}, file)
         return f"{HOST}:{self._ports[name]}"
 
     def wait(self) -> NoReturn:
@@ -148,11 +148,10 @@ class LocalStack:
         self.ca_file = self.tls_dir / "ca.crt"
         self.database_file = self.state_dir / "store.db"
         self.key_file = self.state_dir / "keys.json"
-        lock = os.open(self.state_dir / "stack.json", os.O_CREAT | os.O_WRONLY, 0o600)
-        self._cleanup.callback(os.close, lock)
+        lock = filelock.FileLock(self.state_dir / "stack.lock", mode=0o600, thread_local=False)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            self._cleanup.enter_context(lock.acquire(blocking=False))
+        except filelock.Timeout:
             raise InputError(
                 f"A stack already runs in {self.state_dir}.", "Use it, or stop it first."
             ) from None

@@ -1,7 +1,6 @@
 """The child processes and loopback ports of a local stack."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -10,7 +9,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from typing import Any
 
+import psutil
+
+from veilml.local import guardian
 from veilml_core.errors import Reason, VeilError
 
 HOST = "127.0.0.1"
@@ -22,18 +25,24 @@ class Group:
     """Processes and ports that do not outlive this process, however it ends."""
 
     def __init__(self, temporary: Sequence[Path] = ()) -> None:
-        script = Path(__file__).with_name("_guardian.py")
-        command = [sys.executable, "-I", "-S", str(script), str(os.getpid()), *map(str, temporary)]
-        # Its own group also keeps Ctrl-C from the children, so that they can be stopped in order.
-        self._guardian = subprocess.Popen(
-            command,
+        self._guardian = _spawn_apart(
+            [sys.executable, "-P", guardian.__file__, *map(str, temporary)],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            process_group=0,
         )
-        self.id = self._guardian.pid
+        self._members = [psutil.Process(self._guardian.pid)]
         self._sockets: list[socket.socket] = []
+
+    def spawn(self, command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+        """Start a process of this group, with the options of `subprocess.Popen`."""
+        child = _spawn_apart(command, stdin=subprocess.DEVNULL, **options)
+        with suppress(psutil.NoSuchProcess):
+            self._members.append(psutil.Process(child.pid))
+        assert self._guardian.stdin
+        self._guardian.stdin.write(b"%d\n" % child.pid)
+        return child
 
     def reserve_port(self, preferred: int = 0) -> int:
         """A free port. On Linux it stays ours, even while its server restarts."""
@@ -51,8 +60,7 @@ class Group:
 
     def close(self) -> None:
         if self._guardian.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.id, signal.SIGKILL)
+            guardian.end(self._members)
             self._guardian.communicate()
         for holder in self._sockets:
             holder.close()
@@ -88,15 +96,8 @@ class Process:
 
     def start(self, *, wait: bool = True) -> None:
         if not self.running:
-            with open(self.log_file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
-                self._child = subprocess.Popen(
-                    self.command,
-                    env=self.environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    process_group=self._group.id,
-                )
+            with open(self.log_file, "ab", opener=owner_only) as log:
+                self._child = self._group.spawn(self.command, env=self.environment, stdout=log, stderr=log)
         if wait:
             wait_until_ready([self])
 
@@ -147,6 +148,17 @@ class Process:
             connection.request("GET", path)
             response = connection.getresponse()
             return response.status, response.read().decode()
+
+
+def _spawn_apart(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """Out of the reach of Ctrl-C, so that the owner can stop its children in order."""
+    on_windows = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+    return subprocess.Popen(command, process_group=0, creationflags=on_windows, **options)
+
+
+def owner_only(path: str, flags: int) -> int:
+    """An opener whose new files nobody else can read."""
+    return os.open(path, flags, 0o600)
 
 
 def as_variables(settings: Mapping[str, object]) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Deployments that run as processes on this machine, for trials and tests."""
