@@ -94,7 +94,7 @@ def migrate() -> None:
 @click.option("--days", type=click.IntRange(1, 3650), default=7, show_default=True, help="How long it lasts.")
 def invite(days: int) -> None:
     """Print an invitation with which one person can register."""
-    from veilml_services.store.accounts import create_invitation
+    from veilml_services.store.accounts.invitations import create_invitation
     from veilml_services.store.app import open_database
 
     with open_database() as database:

@@ -8,7 +8,7 @@ from tests.services.wire import PASSWORD, Caller, refused, service_command
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import model_store_pb2 as pb
 from veilml_services.settings import StoreSettings
-from veilml_services.store.logins import Passwords
+from veilml_services.store.accounts.passwords import Passwords
 
 
 def outcome(call):

@@ -120,10 +120,10 @@ def test_access_ends_by_the_time_that_is_acknowledged(access, owner, user, model
 
 
 def test_a_runner_forgets_a_login_that_has_ended(access, user):
-    assert access.account(user.secret) == user.name
+    assert access.authenticate(user.secret).account == user.name
     user.Logout()
     with refused(Reason.NOT_LOGGED_IN):
-        access.account(user.secret)
+        access.authenticate(user.secret)
 
 
 def test_granting_again_replaces_the_budget_and_voids_spare_rows(access, owner, user, model):

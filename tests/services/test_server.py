@@ -23,7 +23,6 @@ from veilml_services import settings
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 from veilml_services.common.tls import Identity
 from veilml_services.initialise import initialise
-from veilml_services.store.internal import ROLES
 
 DOCS = Path(__file__).parents[2] / "docs"
 DESCRIBE = "/veilml.v1.ModelStoreService/Describe"
@@ -61,7 +60,8 @@ def test_only_runners_reach_the_key_holder(sqlite_cloud, tmp_path):
 def test_each_internal_call_is_for_one_role(sqlite_cloud):
     stack = sqlite_cloud
     for name, path in paths(store_internal_pb2).items():
-        for role in {STORE, KEY_HOLDER, RUNNER} - set(ROLES[name]):
+        allowed = KEY_HOLDER if name in ("RegisterKeys", "Authorize", "ReadModel") else RUNNER
+        for role in {STORE, KEY_HOLDER, RUNNER} - {allowed}:
             assert (
                 send(wire.identity(stack, role).channel(stack.internal_address, STORE), path, [b""])
                 is Reason.FORBIDDEN

@@ -26,7 +26,7 @@ from veilml_protos import model_store_pb2 as veilml_dot_v1_dot_model__store__pb2
 from veilml_protos import shape_pb2 as veilml_dot_v1_dot_shape__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilml/v1/store_internal.proto\x12\tveilml.v1\x1a\x1bveilml/v1/model_store.proto\x1a\x15veilml/v1/shape.proto\"T\n\x13RegisterKeysRequest\x12\"\n\x04keys\x18\x01 \x03(\x0b\x32\x14.veilml.v1.HolderKey\x12\x19\n\x11\x61\x62\x61ndoned_key_ids\x18\x02 \x03(\t\"/\n\x14RegisterKeysResponse\x12\x17\n\x0fmissing_key_ids\x18\x01 \x03(\t\"j\n\x10\x41uthorizeRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\"6\n\x11\x41uthorizeResponse\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\"$\n\x10ReadModelRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\"\xab\x01\n\x0bStoredModel\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06schema\x18\x04 \x01(\x0c\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x06 \x01(\x0c\x12\x15\n\rholder_key_id\x18\x07 \x01(\t\x12\x13\n\x0bsealed_seed\x18\x08 \x01(\x0c\"\\\n\x11ReadModelResponse\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.veilml.v1.StoredModelH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"@\n\x07Receipt\x12\x10\n\x08grant_id\x18\x01 \x01(\t\x12\x11\n\tbudget_id\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\x03\"?\n\nUnusedRows\x12#\n\x07receipt\x18\x01 \x01(\x0b\x32\x12.veilml.v1.Receipt\x12\x0c\n\x04rows\x18\x02 \x01(\x04\"Q\n\x0cLeaseRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\r\n\x05spare\x18\x04 \x01(\r\"\x8c\x01\n\rLeaseResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x11\n\tremaining\x18\x02 \x01(\x04\x12#\n\x07receipt\x18\x03 \x01(\x0b\x32\x12.veilml.v1.Receipt\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\x15\n\rvalid_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07\x61\x63\x63ount\x18\x06 \x01(\t\":\n\x11ReturnRowsRequest\x12%\n\x06unused\x18\x01 \x03(\x0b\x32\x15.veilml.v1.UnusedRows\"\x14\n\x12ReturnRowsResponse\"\x11\n\x0fGetEpochRequest\"!\n\x10GetEpochResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x32\xc5\x03\n\x14StoreInternalService\x12O\n\x0cRegisterKeys\x12\x1e.veilml.v1.RegisterKeysRequest\x1a\x1f.veilml.v1.RegisterKeysResponse\x12\x46\n\tAuthorize\x12\x1b.veilml.v1.AuthorizeRequest\x1a\x1c.veilml.v1.AuthorizeResponse\x12H\n\tReadModel\x12\x1b.veilml.v1.ReadModelRequest\x1a\x1c.veilml.v1.ReadModelResponse0\x01\x12:\n\x05Lease\x12\x17.veilml.v1.LeaseRequest\x1a\x18.veilml.v1.LeaseResponse\x12I\n\nReturnRows\x12\x1c.veilml.v1.ReturnRowsRequest\x1a\x1d.veilml.v1.ReturnRowsResponse\x12\x43\n\x08GetEpoch\x12\x1a.veilml.v1.GetEpochRequest\x1a\x1b.veilml.v1.GetEpochResponseBL\n\tveilml.v1B\x12StoreInternalProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilml/v1/store_internal.proto\x12\tveilml.v1\x1a\x1bveilml/v1/model_store.proto\x1a\x15veilml/v1/shape.proto\"T\n\x13RegisterKeysRequest\x12\"\n\x04keys\x18\x01 \x03(\x0b\x32\x14.veilml.v1.HolderKey\x12\x19\n\x11\x61\x62\x61ndoned_key_ids\x18\x02 \x03(\t\"/\n\x14RegisterKeysResponse\x12\x17\n\x0fmissing_key_ids\x18\x01 \x03(\t\"j\n\x10\x41uthorizeRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\"J\n\x11\x41uthorizeResponse\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\"$\n\x10ReadModelRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\"\xab\x01\n\x0bStoredModel\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06schema\x18\x04 \x01(\x0c\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x06 \x01(\x0c\x12\x15\n\rholder_key_id\x18\x07 \x01(\t\x12\x13\n\x0bsealed_seed\x18\x08 \x01(\x0c\"\\\n\x11ReadModelResponse\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.veilml.v1.StoredModelH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"@\n\x07Receipt\x12\x10\n\x08grant_id\x18\x01 \x01(\t\x12\x11\n\tbudget_id\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\x03\"?\n\nUnusedRows\x12#\n\x07receipt\x18\x01 \x01(\x0b\x32\x12.veilml.v1.Receipt\x12\x0c\n\x04rows\x18\x02 \x01(\x04\"Q\n\x0cLeaseRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\r\n\x05spare\x18\x04 \x01(\r\"\xb0\x01\n\rLeaseResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x11\n\tremaining\x18\x02 \x01(\x04\x12#\n\x07receipt\x18\x03 \x01(\x0b\x32\x12.veilml.v1.Receipt\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\x15\n\rvalid_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07\x61\x63\x63ount\x18\x06 \x01(\t\x12\x12\n\naccount_id\x18\x07 \x01(\t\x12\x0e\n\x06scopes\x18\x08 \x03(\t\":\n\x11ReturnRowsRequest\x12%\n\x06unused\x18\x01 \x03(\x0b\x32\x15.veilml.v1.UnusedRows\"\x14\n\x12ReturnRowsResponse\"\x11\n\x0fGetEpochRequest\"!\n\x10GetEpochResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x32\xc5\x03\n\x14StoreInternalService\x12O\n\x0cRegisterKeys\x12\x1e.veilml.v1.RegisterKeysRequest\x1a\x1f.veilml.v1.RegisterKeysResponse\x12\x46\n\tAuthorize\x12\x1b.veilml.v1.AuthorizeRequest\x1a\x1c.veilml.v1.AuthorizeResponse\x12H\n\tReadModel\x12\x1b.veilml.v1.ReadModelRequest\x1a\x1c.veilml.v1.ReadModelResponse0\x01\x12:\n\x05Lease\x12\x17.veilml.v1.LeaseRequest\x1a\x18.veilml.v1.LeaseResponse\x12I\n\nReturnRows\x12\x1c.veilml.v1.ReturnRowsRequest\x1a\x1d.veilml.v1.ReturnRowsResponse\x12\x43\n\x08GetEpoch\x12\x1a.veilml.v1.GetEpochRequest\x1a\x1b.veilml.v1.GetEpochResponseBL\n\tveilml.v1B\x12StoreInternalProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,29 +41,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AUTHORIZEREQUEST']._serialized_start=232
   _globals['_AUTHORIZEREQUEST']._serialized_end=338
   _globals['_AUTHORIZERESPONSE']._serialized_start=340
-  _globals['_AUTHORIZERESPONSE']._serialized_end=394
-  _globals['_READMODELREQUEST']._serialized_start=396
-  _globals['_READMODELREQUEST']._serialized_end=432
-  _globals['_STOREDMODEL']._serialized_start=435
-  _globals['_STOREDMODEL']._serialized_end=606
-  _globals['_READMODELRESPONSE']._serialized_start=608
-  _globals['_READMODELRESPONSE']._serialized_end=700
-  _globals['_RECEIPT']._serialized_start=702
-  _globals['_RECEIPT']._serialized_end=766
-  _globals['_UNUSEDROWS']._serialized_start=768
-  _globals['_UNUSEDROWS']._serialized_end=831
-  _globals['_LEASEREQUEST']._serialized_start=833
-  _globals['_LEASEREQUEST']._serialized_end=914
-  _globals['_LEASERESPONSE']._serialized_start=917
-  _globals['_LEASERESPONSE']._serialized_end=1057
-  _globals['_RETURNROWSREQUEST']._serialized_start=1059
-  _globals['_RETURNROWSREQUEST']._serialized_end=1117
-  _globals['_RETURNROWSRESPONSE']._serialized_start=1119
-  _globals['_RETURNROWSRESPONSE']._serialized_end=1139
-  _globals['_GETEPOCHREQUEST']._serialized_start=1141
-  _globals['_GETEPOCHREQUEST']._serialized_end=1158
-  _globals['_GETEPOCHRESPONSE']._serialized_start=1160
-  _globals['_GETEPOCHRESPONSE']._serialized_end=1193
-  _globals['_STOREINTERNALSERVICE']._serialized_start=1196
-  _globals['_STOREINTERNALSERVICE']._serialized_end=1649
+  _globals['_AUTHORIZERESPONSE']._serialized_end=414
+  _globals['_READMODELREQUEST']._serialized_start=416
+  _globals['_READMODELREQUEST']._serialized_end=452
+  _globals['_STOREDMODEL']._serialized_start=455
+  _globals['_STOREDMODEL']._serialized_end=626
+  _globals['_READMODELRESPONSE']._serialized_start=628
+  _globals['_READMODELRESPONSE']._serialized_end=720
+  _globals['_RECEIPT']._serialized_start=722
+  _globals['_RECEIPT']._serialized_end=786
+  _globals['_UNUSEDROWS']._serialized_start=788
+  _globals['_UNUSEDROWS']._serialized_end=851
+  _globals['_LEASEREQUEST']._serialized_start=853
+  _globals['_LEASEREQUEST']._serialized_end=934
+  _globals['_LEASERESPONSE']._serialized_start=937
+  _globals['_LEASERESPONSE']._serialized_end=1113
+  _globals['_RETURNROWSREQUEST']._serialized_start=1115
+  _globals['_RETURNROWSREQUEST']._serialized_end=1173
+  _globals['_RETURNROWSRESPONSE']._serialized_start=1175
+  _globals['_RETURNROWSRESPONSE']._serialized_end=1195
+  _globals['_GETEPOCHREQUEST']._serialized_start=1197
+  _globals['_GETEPOCHREQUEST']._serialized_end=1214
+  _globals['_GETEPOCHRESPONSE']._serialized_start=1216
+  _globals['_GETEPOCHRESPONSE']._serialized_end=1249
+  _globals['_STOREINTERNALSERVICE']._serialized_start=1252
+  _globals['_STOREINTERNALSERVICE']._serialized_end=1705
 # @@protoc_insertion_point(module_scope)

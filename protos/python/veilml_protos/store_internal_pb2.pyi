@@ -114,18 +114,22 @@ class AuthorizeResponse(_message.Message):
 
     MODEL_ID_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     model_id: _builtins.str
     """Names one version of one model, for ever."""
     account: _builtins.str
+    account_id: _builtins.str
+    """The account's permanent id. A later account of the same name has another."""
     def __init__(
         self,
         *,
         model_id: _builtins.str = ...,
         account: _builtins.str = ...,
+        account_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "model_id", b"model_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "account_id", b"account_id", "model_id", b"model_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -322,6 +326,8 @@ class LeaseResponse(_message.Message):
     EPOCH_FIELD_NUMBER: _builtins.int
     VALID_SECONDS_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     rows: _builtins.int
     """The rows taken, with the spare ones; 0 if too few remained."""
     remaining: _builtins.int
@@ -331,8 +337,14 @@ class LeaseResponse(_message.Message):
     valid_seconds: _builtins.float
     """How long the credential stays valid."""
     account: _builtins.str
+    account_id: _builtins.str
+    """The account's permanent id."""
     @_builtins.property
     def receipt(self) -> Global___Receipt: ...
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the credential may do."""
+
     def __init__(
         self,
         *,
@@ -342,10 +354,12 @@ class LeaseResponse(_message.Message):
         epoch: _builtins.int = ...,
         valid_seconds: _builtins.float = ...,
         account: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "epoch", b"epoch", "receipt", b"receipt", "remaining", b"remaining", "rows", b"rows", "valid_seconds", b"valid_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "account_id", b"account_id", "epoch", b"epoch", "receipt", b"receipt", "remaining", b"remaining", "rows", b"rows", "scopes", b"scopes", "valid_seconds", b"valid_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

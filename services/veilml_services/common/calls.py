@@ -1,10 +1,10 @@
-"""What surrounds every call: the role check, parsing, deadlines, errors and metrics.
+"""What surrounds every call: its policy, parsing, deadlines, errors and metrics.
 
 Requests are always read as a stream of bytes, which is the same on the wire. That way the wait for a
 unary call's message has a deadline too, and a message that does not parse gets a status of ours.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from time import monotonic
 from typing import Any, NoReturn
@@ -16,6 +16,7 @@ from google.protobuf.message import DecodeError
 from veilml_common.transport.status import abort
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_services.common import metrics
+from veilml_services.common.callers import Authenticate, ForService, Policy
 from veilml_services.common.deadlines import Deadlines, Pace
 from veilml_services.common.logs import describe, log
 
@@ -23,29 +24,23 @@ from veilml_services.common.logs import describe, log
 _FAULTS = {Reason.INTERNAL, Reason.KEY_LOST, Reason.STORAGE_FULL}
 
 
-def credential_of(context: grpc.ServicerContext) -> str:
-    """The caller's bearer credential, not yet checked."""
-    for key, value in context.invocation_metadata():
-        if key == "authorization" and isinstance(value, str) and value[:7].lower() == "bearer ":
-            return value[7:].strip()
-    raise VeilError(Reason.NOT_LOGGED_IN, "This call needs a login.")
-
-
-def address_of(context: grpc.ServicerContext) -> str:
-    return context.peer().rpartition(":")[0]
-
-
 class Method:
     """One method of a servicer, wrapped once for all its calls."""
 
     def __init__(
-        self, descriptor: Any, behaviour: Callable[..., Any], roles: Collection[str], deadlines: Deadlines
+        self,
+        descriptor: Any,
+        behaviour: Callable[..., Any],
+        policy: Policy,
+        authenticate: Authenticate | None,
+        deadlines: Deadlines,
     ) -> None:
         self._name = f"{descriptor.containing_service.name}/{descriptor.name}"
         self._behaviour = behaviour
         self._parse = message_factory.GetMessageClass(descriptor.input_type).FromString
         self._takes_stream = descriptor.client_streaming
-        self._roles = {role.encode() for role in roles}
+        self._policy, self._authenticate = policy, authenticate
+        self._public = not isinstance(policy, ForService)
         self._active = deadlines.active
         self._succeeded = metrics.CALLS.labels(self._name, "OK")
         self._seconds = metrics.CALL_SECONDS.labels(self._name)
@@ -75,7 +70,7 @@ class Method:
         pace = self._active[context] = Pace()
         try:
             for response in self._call(messages, context, pace):
-                pace.last, pace.awaits_reader = monotonic(), not self._roles
+                pace.last, pace.awaits_reader = monotonic(), self._public
                 yield response
                 pace.awaits_reader = False
         except GeneratorExit:
@@ -88,20 +83,19 @@ class Method:
         self._succeeded.inc()
 
     def _call(self, messages: Iterator[bytes], context: grpc.ServicerContext, pace: Pace, *send: Any) -> Any:
-        if self._roles and self._roles.isdisjoint(context.auth_context().get("x509_common_name", ())):
-            raise VeilError(Reason.FORBIDDEN, "This certificate's role may not make this call.")
+        caller = self._policy.admit(context, self._authenticate)
         if self._takes_stream:
-            return self._behaviour(self._read_all(messages, pace), context)
+            return self._behaviour(self._read_all(messages, pace), caller)
         if (message := next(messages, None)) is None:
             raise malformed("The call has no request.")
-        return self._behaviour(self._read(message, pace), context, *send)
+        return self._behaviour(self._read(message, pace), caller, *send)
 
     def _read_all(self, messages: Iterator[bytes], pace: Pace) -> Iterator[Any]:
-        pace.awaits_request = not self._roles  # a crowd on a public port must not end the services' own calls
+        pace.awaits_request = self._public  # a crowd on a public port must not end the services' own calls
         for message in messages:
             pace.awaits_request = False
             yield self._read(message, pace)
-            pace.awaits_request = not self._roles
+            pace.awaits_request = self._public
         pace.awaits_request = False
 
     def _read(self, message: bytes, pace: Pace) -> Any:

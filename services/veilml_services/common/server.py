@@ -4,7 +4,7 @@ import gc
 import signal
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,6 +15,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from veilml_common.transport import channels
 from veilml_core.errors import Reason, VeilError
 from veilml_services.common import heap, logs, metrics
+from veilml_services.common.callers import Authenticate, ForProbes, Policy, policy_of
 from veilml_services.common.calls import Method
 from veilml_services.common.deadlines import TICK_SECONDS, Deadlines
 from veilml_services.common.logs import describe, log
@@ -38,25 +39,29 @@ class _Health(health.HealthServicer):  # type: ignore[misc]
 class Listener:
     """One port with threads of its own, so that a flood on one port cannot starve another."""
 
-    def __init__(self, server: grpc.Server, deadlines: Deadlines) -> None:
+    def __init__(self, server: grpc.Server, deadlines: Deadlines, authenticate: Authenticate | None) -> None:
         self.server = server
         self.service_names = [health.SERVICE_NAME, reflection.SERVICE_NAME]
-        self._deadlines = deadlines
+        self._deadlines, self._authenticate = deadlines, authenticate
 
-    def add(
-        self, servicer: object, proto: Any, roles: Mapping[str, Collection[str]] | None = None, name: str = ""
-    ) -> None:
-        """Serve the service of `proto` (a module's DESCRIPTOR; give `name` if it has several).
+    def add(self, servicer: object, proto: Any) -> None:
+        """Serve the service of `proto`, a module's DESCRIPTOR.
 
-        The servicer's methods raise VeilError. With `roles`, each method is only for the roles listed.
+        Each method of the servicer declares its policy (see callers.py), and raises VeilError.
         """
-        (service,) = [found for found in proto.services_by_name.values() if name in ("", found.name)]
-        handlers = {
-            method.name: Method(
-                method, getattr(servicer, method.name), roles[method.name] if roles else (), self._deadlines
-            ).handler
-            for method in service.methods
-        }
+        self._add(servicer, proto, policy_of)
+
+    def add_probe(self, servicer: object, proto: Any) -> None:
+        """Serve one of gRPC's own services to anyone who can connect."""
+        self._add(servicer, proto, lambda _behaviour: ForProbes())
+
+    def _add(self, servicer: object, proto: Any, find_policy: Callable[[Any], Policy]) -> None:
+        (service,) = proto.services_by_name.values()
+        handlers = {}
+        for method in service.methods:
+            behaviour = getattr(servicer, method.name)
+            wrapped = Method(method, behaviour, find_policy(behaviour), self._authenticate, self._deadlines)
+            handlers[method.name] = wrapped.handler
         self.server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(service.full_name, handlers)]
         )
@@ -89,9 +94,17 @@ class Service:
         self.every(TICK_SECONDS, self._deadlines.enforce)
 
     def listen(
-        self, address: str, *, max_message: int = channels.MAX_MESSAGE_BYTES, client_ca: bytes | None = None
+        self,
+        address: str,
+        *,
+        max_message: int = channels.MAX_MESSAGE_BYTES,
+        client_ca: bytes | None = None,
+        authenticate: Authenticate | None = None,
     ) -> Listener:
-        """With `client_ca`, only callers that it has certified can connect."""
+        """With `client_ca`, only callers that it has certified can connect.
+
+        Without `authenticate`, the port takes no account's credential.
+        """
         settings = self._settings
         options = {
             "grpc.so_reuseport": 0,
@@ -112,7 +125,7 @@ class Service:
             server.add_secure_port(address, self.identity.server_credentials(client_ca))
         except RuntimeError:
             raise cannot_listen(address) from None
-        self._listeners.append(Listener(server, self._deadlines))
+        self._listeners.append(Listener(server, self._deadlines, authenticate))
         log.info("listening", address=address, mutual_tls=client_ca is not None)
         return self._listeners[-1]
 
@@ -169,8 +182,10 @@ class Service:
     def _start(self) -> None:
         serve_monitor(self._settings.metrics_listen, self._readiness)
         for listener in self._listeners:
-            listener.add(self._health, health_pb2.DESCRIPTOR)
-            listener.add(reflection.ReflectionServicer(listener.service_names), reflection_pb2.DESCRIPTOR)
+            listener.add_probe(self._health, health_pb2.DESCRIPTOR)
+            listener.add_probe(
+                reflection.ReflectionServicer(listener.service_names), reflection_pb2.DESCRIPTOR
+            )
             listener.server.start()
         gc.freeze()  # what start-up made lives for ever, and need not be searched again
         for loop in self._loops:

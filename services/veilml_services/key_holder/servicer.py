@@ -4,8 +4,6 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-import grpc
-
 from veilml_common.transport.shapes import shape_from_message
 from veilml_common.transport.status import translated
 from veilml_core.paillier import PublicKey
@@ -13,6 +11,11 @@ from veilml_core.sealed_model import ModelContext, ciphertext_count, open_mask_k
 from veilml_protos import key_holder_pb2 as pb
 from veilml_protos.store_internal_pb2 import AuthorizeRequest, ReadModelRequest, StoredModel
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
+from veilml_services.common.callers import (
+    ForService,
+    ServiceCaller,
+)
+from veilml_services.common.roles import RUNNER
 from veilml_services.key_holder.keyring import Keyring
 
 CACHE_BYTES = 64 << 20
@@ -41,14 +44,12 @@ class KeyHolder:
         self._cache: OrderedDict[str, _OpenModel] = OrderedDict()
         self._lock = threading.Lock()
 
-    def GetSealingKey(
-        self, _: pb.GetSealingKeyRequest, _call: grpc.ServicerContext
-    ) -> pb.GetSealingKeyResponse:
+    @ForService(RUNNER)
+    def GetSealingKey(self, _: pb.GetSealingKeyRequest, _caller: ServiceCaller) -> pb.GetSealingKeyResponse:
         return pb.GetSealingKeyResponse(key=self._keyring.keyset.sealing_key)
 
-    def Reblind(
-        self, request: pb.ReblindRequest, _call: grpc.ServicerContext
-    ) -> Iterator[pb.ReblindResponse]:
+    @ForService(RUNNER)
+    def Reblind(self, request: pb.ReblindRequest, _caller: ServiceCaller) -> Iterator[pb.ReblindResponse]:
         wish = AuthorizeRequest(
             credential=request.credential,
             owner=request.owner,

@@ -15,6 +15,9 @@ from veilml_core.errors import Reason, VeilError
 from veilml_protos import store_internal_pb2 as pb
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
 from veilml_services.common import metrics
+from veilml_services.common.callers import (
+    Principal,
+)
 from veilml_services.common.leasing import EPOCH_SECONDS, MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED
 
 IDLE_SECONDS = 3.0
@@ -34,6 +37,8 @@ class _Lease:
     used_at: float = field(default_factory=monotonic)
     receipt: pb.Receipt = field(default_factory=pb.Receipt)
     account: str = ""
+    account_id: str = ""
+    scopes: frozenset[str] = frozenset()
     dropped: bool = False
 
 
@@ -57,9 +62,10 @@ class Access:
         """Check only that so many rows remain. Returns the user's account."""
         return self._obtain((credential, model_id), rows, take=False)
 
-    def account(self, credential: str) -> str:
+    def authenticate(self, credential: str) -> Principal:
         """The account behind a credential. A logout holds as promptly as a revocation."""
-        return self._attempt((credential, ""), 0, take=False)[0].account
+        lease, _ = self._attempt((credential, ""), 0, take=False)
+        return Principal(lease.account, lease.account_id, lease.scopes, credential)
 
     def settle(self, credential: str, model_id: str) -> None:
         """Hand back spare rows now, so that a user who has finished sees an exact budget."""
@@ -157,6 +163,7 @@ class Access:
             lease.receipt = reply.receipt
         lease.held += reply.rows
         lease.remaining, lease.epoch, lease.account = reply.remaining, reply.epoch, reply.account
+        lease.account_id, lease.scopes = reply.account_id, frozenset(reply.scopes)
         lease.valid_until = began + reply.valid_seconds
         if replaced and lease.held < rows:
             self._renew(key, lease, rows)

@@ -30,7 +30,7 @@ def run() -> None:
     keep_large_blocks()
     cpu = FairSemaphore(WORKERS)
     sessions = Sessions(session_store, key_holder.sealing_key, settings.session_seconds)
-    public = service.listen(settings.listen)
+    public = service.listen(settings.listen, authenticate=access.authenticate)
     public.add(
         Classification(sessions, access, key_holder, cpu, settings.max_streams),
         classification_pb2.DESCRIPTOR,

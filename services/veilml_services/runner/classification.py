@@ -7,8 +7,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import TypeVar
 
-import grpc
-
 from veilml_common.concurrency import WORKERS, FairSemaphore
 from veilml_common.transport.links import LinkStream
 from veilml_core.classification import sizes
@@ -20,9 +18,14 @@ from veilml_core.ot.delta import Delta
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.key_holder_pb2 import ReblindRequest
 from veilml_services.common import metrics
-from veilml_services.common.calls import credential_of
+from veilml_services.common.callers import (
+    AccountCaller,
+    ForAccounts,
+    Scope,
+)
+from veilml_services.common.limits import ConcurrencyLimiter, RateLimiter
 from veilml_services.runner.access import Access
-from veilml_services.runner.fairness import Allowance, Places, Turns
+from veilml_services.runner.fairness import AccountQueues
 from veilml_services.runner.key_holder_client import KeyHolderClient
 from veilml_services.runner.sessions import Claim, Session, Sessions, pack_shape
 
@@ -42,19 +45,20 @@ class Classification:
         max_streams: int,
     ) -> None:
         self._sessions, self._access, self._key_holder, self._cpu = sessions, access, key_holder, cpu
-        self._opens = Allowance(50, 1000, "This account is opening sessions too fast.")
+        self._opens = RateLimiter(per_second=50, burst=1000)
         # Score costs no budget, so its processor time is rationed instead.
-        self._scoring = Allowance(WORKERS / 2, 10, "This account is taking too much of the runner's time.")
-        self._streams = Places(max_streams, "The runner is serving as many streams as it may.")
-        self._turns = Turns(CALLS_PER_ACCOUNT)
+        self._scoring = RateLimiter(per_second=WORKERS / 2, burst=10)
+        self._streams = ConcurrencyLimiter(max_streams, "The runner is serving as many streams as it may.")
+        self._queues = AccountQueues(CALLS_PER_ACCOUNT)
 
+    @ForAccounts(Scope.CLASSIFY)
     def OpenSession(
-        self, request: pb.OpenSessionRequest, context: grpc.ServicerContext
+        self, request: pb.OpenSessionRequest, caller: AccountCaller
     ) -> Iterator[pb.OpenSessionResponse]:
-        credential = credential_of(context)
-        account = self._access.account(credential)
-        self._opens.check(account)
-        with self._turns.join(account) as turn:
+        credential = caller.credential
+        account = caller.account
+        self._opens.check(account, "This account is opening sessions too fast.")
+        with self._queues.join(account) as turn:
             self._opens.spend(account, 1)
             yield from self._open(request, credential, turn)
 
@@ -97,9 +101,10 @@ class Classification:
             for part in parts:
                 yield pb.OpenSessionResponse(ciphertexts=part.ciphertexts)
 
-    def Score(self, request: pb.ScoreRequest, context: grpc.ServicerContext) -> pb.ScoreResponse:
-        credential, batch = credential_of(context), request.batch
-        admitted = self._claim(credential, batch, sizes.unary_rows, self._turns.join)
+    @ForAccounts(Scope.CLASSIFY)
+    def Score(self, request: pb.ScoreRequest, caller: AccountCaller) -> pb.ScoreResponse:
+        credential, batch = caller.credential, request.batch
+        admitted = self._claim(credential, batch, sizes.unary_rows, self._queues.join)
         with admitted as (claim, account, turn), turn, self._cpu:
             start = time.thread_time()
             hash_key, tables, pending = claim.runner.score(batch.rows, request.extension, request.flips)
@@ -107,22 +112,24 @@ class Classification:
         ticket = self._sessions.ticket(batch.session_id, credential, claim.model_id, pending)
         return pb.ScoreResponse(hash_key=hash_key, tables=tables, ticket=ticket)
 
-    def Decide(self, request: pb.DecideRequest, context: grpc.ServicerContext) -> pb.DecideResponse:
-        credential = credential_of(context)
+    @ForAccounts(Scope.CLASSIFY)
+    def Decide(self, request: pb.DecideRequest, caller: AccountCaller) -> pb.DecideResponse:
+        credential = caller.credential
         model_id, pending = self._sessions.redeem(request.session_id, credential, request.ticket)
         if len(request.flips) != len(pending.inputs):
             raise malformed("The flips have the wrong length.")
-        with self._turns.join(self._access.ensure(credential, model_id, 0)) as turn:
+        with self._queues.join(self._access.ensure(credential, model_id, 0)) as turn:
             self._access.charge(credential, model_id, pending.rows)
             with turn, self._cpu:
                 hash_key, gates, decoding = decide(pending, request.flips)
         return pb.DecideResponse(hash_key=hash_key, gates=gates, decoding=decoding)
 
+    @ForAccounts(Scope.CLASSIFY)
     def Classify(
-        self, requests: Iterator[pb.ClassifyRequest], context: grpc.ServicerContext
+        self, requests: Iterator[pb.ClassifyRequest], caller: AccountCaller
     ) -> Iterator[pb.ClassifyResponse]:
-        credential = credential_of(context)
-        with self._turns.join(self._access.account(credential)):
+        credential = caller.credential
+        with self._queues.join(caller.account):
             opening = next(requests, None)
             if opening is None or not opening.HasField("batch"):
                 raise malformed("The stream must begin with its batch.")
@@ -134,10 +141,9 @@ class Classification:
                     requests, partial(claim.runner.stream, rows=opening.batch.rows, charge=charge)
                 )
 
-    def CloseSession(
-        self, request: pb.CloseSessionRequest, context: grpc.ServicerContext
-    ) -> pb.CloseSessionResponse:
-        credential = credential_of(context)
+    @ForAccounts(Scope.CLASSIFY)
+    def CloseSession(self, request: pb.CloseSessionRequest, caller: AccountCaller) -> pb.CloseSessionResponse:
+        credential = caller.credential
         if model_id := self._sessions.remove(request.session_id, credential):
             self._access.settle(credential, model_id)
         return pb.CloseSessionResponse()
@@ -161,7 +167,7 @@ class Classification:
                     Reason.TOO_LARGE, f"This call takes at most {most_rows(plan)} rows of this model."
                 )
             account = self._access.ensure(credential, model_id, max(batch.rows, batch.rows_ahead))
-            self._scoring.check(account)
+            self._scoring.check(account, "This account is taking too much of the runner's time.")
             admitted.append((account, held.enter_context(place(account))))
 
         with (

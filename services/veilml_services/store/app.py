@@ -1,6 +1,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from veilml_core.errors import InputError, Reason, VeilError
@@ -9,7 +10,9 @@ from veilml_services.common import heap, logs
 from veilml_services.common.roles import STORE
 from veilml_services.common.server import Service
 from veilml_services.settings import StoreSettings
-from veilml_services.store import accounts, audit, blobs, internal, migrations
+from veilml_services.store import audit, blobs, internal, migrations
+from veilml_services.store.accounts import credentials, invitations
+from veilml_services.store.checks import DAY
 from veilml_services.store.database import Database, parse_url
 from veilml_services.store.jobs.wiring import serve_jobs
 from veilml_services.store.public import ModelStore
@@ -24,13 +27,14 @@ def run() -> None:
     with closing(_connect(settings, settings.migrate, START_SECONDS)) as database:
         service.watch("database", database.check)
         service.every(30, lambda: blobs.sweep(database))
-        service.every(600, lambda: accounts.sweep(database))
-        service.every(600, lambda: audit.sweep(database, settings.audit_days * accounts.DAY))
+        service.every(600, lambda: credentials.sweep(database))
+        service.every(600, lambda: invitations.sweep(database))
+        service.every(600, lambda: audit.sweep(database, settings.audit_days * DAY))
 
-        public = service.listen(settings.listen)
+        public = service.listen(settings.listen, authenticate=partial(credentials.principal_of, database))
         public.add(ModelStore(database, settings), model_store_pb2.DESCRIPTOR)
         private = service.listen(settings.internal_listen, client_ca=service.identity.ca)
-        private.add(internal.StoreInternal(database), store_internal_pb2.DESCRIPTOR, internal.ROLES)
+        private.add(internal.StoreInternal(database), store_internal_pb2.DESCRIPTOR)
         serve_jobs(service, settings, database, public, private)
         service.run()
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from veilml_core.errors import Reason, VeilError
-from veilml_services.store.accounts import lock_account
+from veilml_services.store.accounts.records import lock_account
 from veilml_services.store.database import Database
 from veilml_services.store.tables import blobs, chunks
 

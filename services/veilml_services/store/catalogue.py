@@ -14,7 +14,7 @@ from veilml_protos import model_store_pb2 as pb
 from veilml_protos.shape_pb2 import Shape
 from veilml_protos.store_internal_pb2 import ReadModelResponse, StoredModel
 from veilml_services.store import audit, blobs, checks, epoch
-from veilml_services.store.accounts import lock_account
+from veilml_services.store.accounts.records import lock_account
 from veilml_services.store.database import Database
 from veilml_services.store.tables import grants, models, versions
 

@@ -10,7 +10,7 @@ from veilml_core.errors import InputError, Reason, VeilError, malformed
 from veilml_protos import model_store_pb2 as pb
 from veilml_services.common.leasing import UNLIMITED
 from veilml_services.store import audit, checks, epoch
-from veilml_services.store.accounts import lock_account
+from veilml_services.store.accounts.records import lock_account
 from veilml_services.store.catalogue import Entry, find_versions, grant_message
 from veilml_services.store.database import Database
 from veilml_services.store.tables import accounts, grants

@@ -3,24 +3,23 @@
 import time
 from collections.abc import Iterator
 
-from grpc import ServicerContext
 from sqlalchemy import Connection, bindparam, case, select
 
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import store_internal_pb2 as pb
 from veilml_protos.model_store_pb2 import AUDIT_ACTION_USE
+from veilml_services.common.callers import (
+    ForService,
+    Scope,
+    ServiceCaller,
+)
 from veilml_services.common.leasing import MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED
 from veilml_services.common.roles import KEY_HOLDER, RUNNER
 from veilml_services.store import audit, catalogue, epoch, keys
-from veilml_services.store.accounts import authenticate
+from veilml_services.store.accounts.credentials import authenticate
 from veilml_services.store.checks import clean_id
 from veilml_services.store.database import Database
 from veilml_services.store.tables import audit_events, grants, versions
-
-ROLES = {
-    **dict.fromkeys(["RegisterKeys", "Authorize", "ReadModel"], (KEY_HOLDER,)),
-    **dict.fromkeys(["Lease", "ReturnRows", "GetEpoch"], (RUNNER,)),
-}
 
 _ENTRY = catalogue.ENTRIES.where(versions.c.id == bindparam("version_id"))
 _GRANT = grants.c.id == bindparam("grant")
@@ -47,33 +46,47 @@ class StoreInternal:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def RegisterKeys(self, request: pb.RegisterKeysRequest, _: ServicerContext) -> pb.RegisterKeysResponse:
+    @ForService(KEY_HOLDER)
+    def RegisterKeys(
+        self, request: pb.RegisterKeysRequest, _caller: ServiceCaller
+    ) -> pb.RegisterKeysResponse:
         return pb.RegisterKeysResponse(missing_key_ids=keys.register(self._database, request))
 
-    def Authorize(self, request: pb.AuthorizeRequest, _: ServicerContext) -> pb.AuthorizeResponse:
+    @ForService(KEY_HOLDER)
+    def Authorize(self, request: pb.AuthorizeRequest, _caller: ServiceCaller) -> pb.AuthorizeResponse:
         with self._database.read() as connection:
-            account = authenticate(connection, request.credential).account
+            principal = authenticate(connection, request.credential).principal
+            principal.require(Scope.CLASSIFY)
+            account = principal.account
             entries = catalogue.find_versions(connection, account, request.owner, request.name)
         _check_grant(entries[0], account)
         if not request.owner_key_id:
             raise malformed("The request must name the token's public key.")
         entry = catalogue.choose_version(entries, request.version, request.owner_key_id)
-        return pb.AuthorizeResponse(model_id=entry.id, account=account)
+        return pb.AuthorizeResponse(model_id=entry.id, account=account, account_id=principal.account_id)
 
-    def ReadModel(self, request: pb.ReadModelRequest, _: ServicerContext) -> Iterator[pb.ReadModelResponse]:
+    @ForService(KEY_HOLDER)
+    def ReadModel(
+        self, request: pb.ReadModelRequest, _caller: ServiceCaller
+    ) -> Iterator[pb.ReadModelResponse]:
         return catalogue.read_model(self._database, request.model_id)
 
-    def GetEpoch(self, _request: pb.GetEpochRequest, _: ServicerContext) -> pb.GetEpochResponse:
+    @ForService(RUNNER)
+    def GetEpoch(self, _request: pb.GetEpochRequest, _caller: ServiceCaller) -> pb.GetEpochResponse:
         with self._database.read() as connection:
             return pb.GetEpochResponse(epoch=epoch.read(connection))
 
-    def Lease(self, request: pb.LeaseRequest, _: ServicerContext) -> pb.LeaseResponse:
+    @ForService(RUNNER)
+    def Lease(self, request: pb.LeaseRequest, _caller: ServiceCaller) -> pb.LeaseResponse:
         with self._database.write() if request.rows else self._database.read() as connection:
             lease = pb.LeaseResponse(epoch=epoch.read(connection), remaining=UNLIMITED)
-            lease.account, expires_at = authenticate(connection, request.credential)
+            principal, expires_at = authenticate(connection, request.credential)
+            lease.account, lease.account_id = principal.account, principal.account_id
+            lease.scopes.extend(principal.scopes)
             lease.valid_seconds = expires_at - time.time()
             if not request.model_id:
                 return lease
+            principal.require(Scope.CLASSIFY)
             wanted = {"caller": lease.account, "version_id": clean_id(request.model_id)}
             if (entry := connection.execute(_ENTRY, wanted).first()) is None:
                 raise catalogue.deleted()
@@ -91,7 +104,8 @@ class StoreInternal:
                 )
         return lease
 
-    def ReturnRows(self, request: pb.ReturnRowsRequest, _: ServicerContext) -> pb.ReturnRowsResponse:
+    @ForService(RUNNER)
+    def ReturnRows(self, request: pb.ReturnRowsRequest, _caller: ServiceCaller) -> pb.ReturnRowsResponse:
         if len(request.unused) > MAX_RETURNS or any(unused.rows > UNLIMITED for unused in request.unused):
             raise malformed("More is handed back than can have been leased.")
         returns = [

@@ -2,43 +2,42 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import version
 
-from grpc import ServicerContext as Call
-
 from veilml_protos import model_store_pb2 as pb
-from veilml_services.common.calls import address_of, credential_of
-from veilml_services.common.logs import log
-from veilml_services.runner.fairness import Places
+from veilml_services.common.callers import (
+    AccountCaller,
+    Caller,
+    ForAccounts,
+    ForAnyone,
+    Scope,
+)
+from veilml_services.common.limits import ConcurrencyLimiter
 from veilml_services.settings import StoreSettings
 from veilml_services.store import audit, blobs, catalogue, grants, keys
-from veilml_services.store.accounts import Accounts, authenticate
+from veilml_services.store.accounts.credentials import authenticate
+from veilml_services.store.accounts.public import AccountCalls
 from veilml_services.store.checks import timestamp
 from veilml_services.store.database import Database
 from veilml_services.store.publishing import Publisher
 
 
-def caller_of(database: Database, call: Call) -> str:
-    """The account that is logged in."""
-    credential = credential_of(call)
-    with database.read() as connection:
-        return authenticate(connection, credential).account
-
-
-class ModelStore:
+class ModelStore(AccountCalls):
     def __init__(self, database: Database, settings: StoreSettings) -> None:
-        self._database, self._settings = database, settings
-        self._accounts = Accounts(database, settings)
+        super().__init__(database, settings)
         self._publisher = Publisher(database, settings)
-        self._slow_calls = Places(max(2, settings.threads // 2), "Too many changes are under way.")
+        # Some calls hold their thread while they wait, for an upload or for the runners.
+        self._slow_calls = ConcurrencyLimiter(
+            max(2, settings.threads // 2), "Too many changes are under way."
+        )
 
     @cached_property
     def _release(self) -> str:
         return version("veilml")
 
-    def Describe(self, _request: pb.DescribeRequest, _call: Call) -> pb.DescribeResponse:
+    @ForAnyone()
+    def Describe(self, _request: pb.DescribeRequest, _caller: Caller) -> pb.DescribeResponse:
         settings = self._settings
         with self._database.read() as connection:
             key = keys.primary(connection)
@@ -52,71 +51,63 @@ class ModelStore:
             time=timestamp(time.time()),
         )
 
-    def Register(self, request: pb.RegisterRequest, call: Call) -> pb.RegisterResponse:
-        credential = self._accounts.register(request, address_of(call))
-        log.info("registered", account=credential.account)
-        return pb.RegisterResponse(credential=credential)
-
-    def Login(self, request: pb.LoginRequest, call: Call) -> pb.LoginResponse:
-        return pb.LoginResponse(credential=self._accounts.login(request, address_of(call)))
-
-    def Logout(self, _request: pb.LogoutRequest, call: Call) -> pb.LogoutResponse:
-        self._accounts.logout(credential_of(call))
-        return pb.LogoutResponse()
-
-    def GetAccount(self, _request: pb.GetAccountRequest, call: Call) -> pb.GetAccountResponse:
+    @ForAccounts(*Scope)
+    def GetAccount(self, _request: pb.GetAccountRequest, caller: AccountCaller) -> pb.GetAccountResponse:
         with self._database.read() as connection:
-            account, expires_at = authenticate(connection, credential_of(call))
+            expires_at = authenticate(connection, caller.credential).expires_at
             return pb.GetAccountResponse(
-                name=account,
+                name=caller.account,
                 expire_time=timestamp(expires_at),
-                versions=catalogue.count_versions(connection, account),
+                versions=catalogue.count_versions(connection, caller.account),
                 max_versions=self._settings.quota_versions,
-                stored_bytes=blobs.stored_bytes(connection, account),
+                stored_bytes=blobs.stored_bytes(connection, caller.account),
                 max_stored_bytes=self._settings.quota_bytes,
             )
 
-    def ListModels(self, request: pb.ListModelsRequest, call: Call) -> pb.ListModelsResponse:
-        caller = caller_of(self._database, call)
+    @ForAccounts(*Scope)
+    def ListModels(self, request: pb.ListModelsRequest, caller: AccountCaller) -> pb.ListModelsResponse:
         with self._database.read() as connection:
-            return catalogue.list_models(connection, caller, request)
+            return catalogue.list_models(connection, caller.account, request)
 
-    def GetModel(self, request: pb.GetModelRequest, call: Call) -> pb.GetModelResponse:
-        caller = caller_of(self._database, call)
+    @ForAccounts(*Scope)
+    def GetModel(self, request: pb.GetModelRequest, caller: AccountCaller) -> pb.GetModelResponse:
         with self._database.read() as connection:
-            return catalogue.get_model(connection, caller, request)
+            return catalogue.get_model(connection, caller.account, request)
 
-    def PreparePublish(self, request: pb.PreparePublishRequest, call: Call) -> pb.PreparePublishResponse:
-        return self._publisher.prepare(caller_of(self._database, call), request.name)
+    @ForAccounts(Scope.PUBLISH)
+    def PreparePublish(
+        self, request: pb.PreparePublishRequest, caller: AccountCaller
+    ) -> pb.PreparePublishResponse:
+        return self._publisher.prepare(caller.account, request.name)
 
-    def Publish(self, requests: Iterator[pb.PublishRequest], call: Call) -> pb.PublishResponse:
-        with self._slow_call(call) as owner:
-            return pb.PublishResponse(model=self._publisher.publish(owner, requests))
+    @ForAccounts(Scope.PUBLISH)
+    def Publish(self, requests: Iterator[pb.PublishRequest], caller: AccountCaller) -> pb.PublishResponse:
+        with self._slow_calls.hold(caller.account):
+            return pb.PublishResponse(model=self._publisher.publish(caller.account, requests))
 
-    def DeleteModel(self, request: pb.DeleteModelRequest, call: Call) -> pb.DeleteModelResponse:
-        with self._slow_call(call) as owner:
-            return catalogue.delete_model(self._database, owner, request)
+    @ForAccounts(Scope.PUBLISH)
+    def DeleteModel(self, request: pb.DeleteModelRequest, caller: AccountCaller) -> pb.DeleteModelResponse:
+        with self._slow_calls.hold(caller.account):
+            return catalogue.delete_model(self._database, caller.account, request)
 
-    def GrantAccess(self, request: pb.GrantAccessRequest, call: Call) -> pb.GrantAccessResponse:
-        with self._slow_call(call) as owner:
-            return pb.GrantAccessResponse(grant=grants.grant(self._database, owner, request))
+    @ForAccounts(Scope.GRANT)
+    def GrantAccess(self, request: pb.GrantAccessRequest, caller: AccountCaller) -> pb.GrantAccessResponse:
+        with self._slow_calls.hold(caller.account):
+            return pb.GrantAccessResponse(grant=grants.grant(self._database, caller.account, request))
 
-    def RevokeAccess(self, request: pb.RevokeAccessRequest, call: Call) -> pb.RevokeAccessResponse:
-        with self._slow_call(call) as owner:
-            return pb.RevokeAccessResponse(grant=grants.revoke(self._database, owner, request))
+    @ForAccounts(Scope.GRANT)
+    def RevokeAccess(self, request: pb.RevokeAccessRequest, caller: AccountCaller) -> pb.RevokeAccessResponse:
+        with self._slow_calls.hold(caller.account):
+            return pb.RevokeAccessResponse(grant=grants.revoke(self._database, caller.account, request))
 
-    def ListGrants(self, request: pb.ListGrantsRequest, call: Call) -> pb.ListGrantsResponse:
-        owner = caller_of(self._database, call)
+    @ForAccounts(Scope.GRANT)
+    def ListGrants(self, request: pb.ListGrantsRequest, caller: AccountCaller) -> pb.ListGrantsResponse:
         with self._database.read() as connection:
-            return grants.list_grants(connection, owner, request)
+            return grants.list_grants(connection, caller.account, request)
 
-    def ListAuditEvents(self, request: pb.ListAuditEventsRequest, call: Call) -> pb.ListAuditEventsResponse:
-        owner = caller_of(self._database, call)
+    @ForAccounts(Scope.GRANT)
+    def ListAuditEvents(
+        self, request: pb.ListAuditEventsRequest, caller: AccountCaller
+    ) -> pb.ListAuditEventsResponse:
         with self._database.read() as connection:
-            return audit.list_events(connection, owner, request)
-
-    @contextmanager
-    def _slow_call(self, call: Call) -> Iterator[str]:
-        """For calls that hold their thread while they wait, of which one account must not have all."""
-        with self._slow_calls.hold(owner := caller_of(self._database, call)):
-            yield owner
+            return audit.list_events(connection, caller.account, request)

@@ -17,7 +17,7 @@ from veilml_protos import model_store_pb2 as pb
 from veilml_services.common.logs import log
 from veilml_services.settings import StoreSettings
 from veilml_services.store import audit, blobs, catalogue, checks, keys
-from veilml_services.store.accounts import lock_account
+from veilml_services.store.accounts.records import lock_account
 from veilml_services.store.database import Database, upsert
 from veilml_services.store.tables import models, versions
 

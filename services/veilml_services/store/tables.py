@@ -1,5 +1,9 @@
-"""Every table. A change here needs a migration in migrations/versions. Times are Unix seconds."""
+"""Every table. A change here needs a migration in migrations/versions. Times are Unix seconds.
 
+A column that a later release added has a default, which the rows of an older backup take.
+"""
+
+import secrets
 from typing import Any
 
 from sqlalchemy import (
@@ -15,6 +19,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 metadata = MetaData(
@@ -25,6 +30,8 @@ metadata = MetaData(
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     }
 )
+
+EMPTY = text("''")
 
 
 def required(name: str, *arguments: Any, **options: Any) -> Column[Any]:
@@ -37,6 +44,9 @@ accounts = Table(
     required("name", Text, primary_key=True),
     required("password_hash", Text),
     required("created_at", Double),
+    required(
+        "id", Text, default=lambda: secrets.token_hex(16), server_default=EMPTY, index=True, unique=True
+    ),
 )
 
 credentials = Table(

@@ -5,9 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import grpc
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
@@ -15,6 +13,9 @@ from veilml_common.transport.links import round_trip_seconds
 from veilml_common.transport.status import translated
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos.peer_pb2_grpc import PeerServiceStub
+from veilml_services.common.callers import (
+    ServiceCaller,
+)
 from veilml_services.common.roles import RUNNER
 from veilml_services.common.tls import Identity
 from veilml_services.settings import RunnerSettings
@@ -72,10 +73,9 @@ def load_peers(settings: RunnerSettings, identity: Identity) -> dict[str, Peer]:
     return peers
 
 
-def caller_among(peers: Collection[Peer], call: grpc.ServicerContext) -> Peer:
+def caller_among(peers: Collection[Peer], caller: ServiceCaller) -> Peer:
     """TLS has checked the certificate against all the peers' CAs together; this finds whose it is."""
-    presented: Any = call.auth_context().get("x509_pem_cert", ())
-    for pem in presented:
+    for pem in caller.certificates:
         certificate = x509.load_pem_x509_certificate(pem)
         for peer in peers:
             if peer.has_issued(certificate):

@@ -6,7 +6,7 @@ from veilml_common.concurrency import FairSemaphore
 from veilml_protos import job_store_pb2, peer_pb2
 from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
 from veilml_services.common import metrics
-from veilml_services.common.roles import RUNNER, STORE
+from veilml_services.common.roles import STORE
 from veilml_services.common.server import Service
 from veilml_services.runner.jobs.attempt import outcome_word
 from veilml_services.runner.jobs.peer import load_peers
@@ -25,7 +25,7 @@ def serve_jobs(service: Service, settings: RunnerSettings, cpu: FairSemaphore) -
     worker = Worker(store, peers, cpu, settings.max_jobs)
     # The peers' CAs are trusted on this port alone, which serves nothing else.
     listener = service.listen(settings.peer_listen, client_ca=b"\n".join(peer.ca for peer in peers.values()))
-    listener.add(worker, peer_pb2.DESCRIPTOR, dict.fromkeys(("Meet", "Inquire"), (RUNNER,)))
+    listener.add(worker, peer_pb2.DESCRIPTOR)
     service.every(0, worker.take_job)
     for peer in peers.values():
         service.every(ASK_SECONDS, partial(worker.ask, peer))

@@ -16,7 +16,12 @@ from veilml_protos import job_store_pb2 as store
 from veilml_protos import peer_pb2 as pb
 from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
 from veilml_services.common import metrics
+from veilml_services.common.callers import (
+    ForService,
+    ServiceCaller,
+)
 from veilml_services.common.logs import log
+from veilml_services.common.roles import RUNNER
 from veilml_services.runner.jobs.attempt import CALL_SECONDS, PROTOCOL_VERSION, STORE, Attempt
 from veilml_services.runner.jobs.peer import Peer, caller_among
 from veilml_services.runner.jobs.traffic import CountedStream
@@ -64,10 +69,9 @@ class Worker:
                 link.abort(_stopping())
             self._changed.wait_for(lambda: not self._running, HANDOVER_SECONDS)
 
-    def Meet(
-        self, requests: Iterator[pb.MeetRequest], call: grpc.ServicerContext
-    ) -> Iterator[pb.MeetResponse]:
-        peer = caller_among(self._peers.values(), call)
+    @ForService(RUNNER)
+    def Meet(self, requests: Iterator[pb.MeetRequest], caller: ServiceCaller) -> Iterator[pb.MeetResponse]:
+        peer = caller_among(self._peers.values(), caller)
         first = next(requests, pb.MeetRequest())
         if not first.HasField("opening"):
             raise malformed("A meeting must start with its opening.")
@@ -77,9 +81,10 @@ class Worker:
         stream = CountedStream(pb.MeetResponse, peer.title, self._cpu)
         return stream.serve(requests, lambda _: self._follow(peer, first.opening, stream))
 
-    def Inquire(self, request: pb.InquireRequest, call: grpc.ServicerContext) -> pb.InquireResponse:
+    @ForService(RUNNER)
+    def Inquire(self, request: pb.InquireRequest, caller: ServiceCaller) -> pb.InquireResponse:
         question = store.GetStandingsRequest(
-            peer=caller_among(self._peers.values(), call).name, job_ids=request.job_ids
+            peer=caller_among(self._peers.values(), caller).name, job_ids=request.job_ids
         )
         with translated("the other server's model-store"):
             return pb.InquireResponse(

@@ -5,13 +5,16 @@ import time
 from collections.abc import Iterator
 from itertools import chain
 
-from grpc import ServicerContext as Call
 from sqlalchemy import Connection, bindparam, select, tuple_
 
 from veilml_common.jobs import UNFINISHED, error_of, terms_differ, terms_digest, uploads_digest
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import job_store_pb2 as pb
 from veilml_protos.clustering_pb2 import JOB_STATE_DONE, JOB_STATE_FAILED, JOB_STATE_QUEUED, JOB_STATE_RUNNING
+from veilml_services.common.callers import (
+    ForService,
+    ServiceCaller,
+)
 from veilml_services.common.checkpoints import worth_keeping
 from veilml_services.common.roles import RUNNER
 from veilml_services.store import blobs
@@ -27,7 +30,6 @@ LEASE_SECONDS = 4.0
 WAIT_SECONDS = 10.0
 FOLLOW_SECONDS = 2.0  # the last owner's two uploads end at about the same time
 MAX_SETBACKS = 10  # attempts in a row that reach no new checkpoint
-ROLES = {method.name: (RUNNER,) for method in pb.DESCRIPTOR.services_by_name["JobStoreService"].methods}
 
 _LEASABLE = (
     select(jobs.c.id)
@@ -39,11 +41,12 @@ _NAMES = select(checkpoints.c.attempt, checkpoints.c.step).where(_OF_JOB).order_
 
 
 class JobStore(Peering):
-    def LeaseJob(self, _request: pb.LeaseJobRequest, call: Call) -> pb.LeaseJobResponse:
+    @ForService(RUNNER)
+    def LeaseJob(self, _request: pb.LeaseJobRequest, caller: ServiceCaller) -> pb.LeaseJobResponse:
         for _ in self._news.chances(QUEUE, WAIT_SECONDS):
             with self._database.read() as connection:
                 waiting = connection.scalars(_LEASABLE, {"now": time.time()}).all()
-            if not call.is_active():
+            if not caller.is_active():
                 break
             for job_id in waiting:
                 with self._database.write() as connection:
@@ -56,7 +59,8 @@ class JobStore(Peering):
                     return pb.LeaseJobResponse(lease=lease)
         return pb.LeaseJobResponse()
 
-    def FollowJob(self, request: pb.FollowJobRequest, call: Call) -> pb.FollowJobResponse:
+    @ForService(RUNNER)
+    def FollowJob(self, request: pb.FollowJobRequest, caller: ServiceCaller) -> pb.FollowJobResponse:
         job_id = request.attempt.job_id
         if not clean_id(request.attempt.id):
             raise malformed("An attempt needs an id.")
@@ -67,7 +71,7 @@ class JobStore(Peering):
                     raise records.not_found()
                 if job.leads or terms_digest(job.terms) != request.terms_digest:
                     raise terms_differ()
-                if job.state not in UNFINISHED or not call.is_active():
+                if job.state not in UNFINISHED or not caller.is_active():
                     break
                 held = uploads_digest(records.uploads(records.joined(connection, job)))
                 if job.state not in READY or held != request.uploads_digest:
@@ -78,7 +82,10 @@ class JobStore(Peering):
                 return pb.FollowJobResponse(lease=lease)
         raise VeilError(Reason.JOB_STATE, "The job has ended, or the servers do not hold matching shares.")
 
-    def ReadShares(self, request: pb.ReadSharesRequest, _call: Call) -> Iterator[pb.ReadSharesResponse]:
+    @ForService(RUNNER)
+    def ReadShares(
+        self, request: pb.ReadSharesRequest, _caller: ServiceCaller
+    ) -> Iterator[pb.ReadSharesResponse]:
         saved, name = None, request.checkpoint
         with self._database.read(snapshot=True) as connection:
             job = _held(connection, request.attempt, lock=False)
@@ -92,7 +99,8 @@ class JobStore(Peering):
             for chunk in blobs.read(self._database, member.blob_id):
                 yield pb.ReadSharesResponse(chunk=chunk)
 
-    def RenewJob(self, request: pb.RenewJobRequest, _call: Call) -> pb.RenewJobResponse:
+    @ForService(RUNNER)
+    def RenewJob(self, request: pb.RenewJobRequest, _caller: ServiceCaller) -> pb.RenewJobResponse:
         now, progress = time.time(), request.progress.SerializeToString()
         with self._database.write() as connection:
             job = _held(connection, request.attempt)
@@ -111,7 +119,10 @@ class JobStore(Peering):
         self._news.tell(job.id)
         return pb.RenewJobResponse()
 
-    def SaveResult(self, requests: Iterator[pb.SaveResultRequest], _call: Call) -> pb.SaveResultResponse:
+    @ForService(RUNNER)
+    def SaveResult(
+        self, requests: Iterator[pb.SaveResultRequest], _caller: ServiceCaller
+    ) -> pb.SaveResultResponse:
         first = next(requests, pb.SaveResultRequest())
         labels = b"".join(piece.labels for piece in chain([first], requests))
         with self._database.write() as connection:
@@ -123,7 +134,8 @@ class JobStore(Peering):
             records.change(connection, job, result_attempt=job.attempt, started=True)
         return pb.SaveResultResponse()
 
-    def ReleaseJob(self, request: pb.ReleaseJobRequest, _call: Call) -> pb.ReleaseJobResponse:
+    @ForService(RUNNER)
+    def ReleaseJob(self, request: pb.ReleaseJobRequest, _caller: ServiceCaller) -> pb.ReleaseJobResponse:
         progress, outcome = request.progress.SerializeToString(), request.outcome
         with self._database.write() as connection:
             job = _held(connection, request.attempt)

@@ -2,13 +2,17 @@
 
 import time
 
-from grpc import ServicerContext as Call
 from sqlalchemy import Connection, select
 
 from veilml_common.jobs import UNFINISHED, error_of, terms_differ, terms_digest, uploads_digest
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as states
 from veilml_protos import job_store_pb2 as pb
+from veilml_services.common.callers import (
+    ForService,
+    ServiceCaller,
+)
+from veilml_services.common.roles import RUNNER
 from veilml_services.store.database import Database
 from veilml_services.store.jobs import records
 from veilml_services.store.jobs.news import QUEUE, News
@@ -24,20 +28,25 @@ class Peering:
     def __init__(self, database: Database, news: News) -> None:
         self._database, self._news = database, news
 
-    def ListShared(self, request: pb.ListSharedRequest, _call: Call) -> pb.ListSharedResponse:
+    @ForService(RUNNER)
+    def ListShared(self, request: pb.ListSharedRequest, _caller: ServiceCaller) -> pb.ListSharedResponse:
         is_open = jobs.c.state == states.JOB_STATE_OPEN
         due = jobs.c.state.in_(READY) | is_open & (jobs.c.contact_at < time.time() - OPEN_SECONDS)
         query = select(jobs.c.id).where(due, jobs.c.peer == request.peer).order_by(is_open, jobs.c.contact_at)
         with self._database.read() as connection:
             return pb.ListSharedResponse(job_ids=connection.scalars(query.limit(MAX_JOBS)))
 
-    def GetStandings(self, request: pb.GetStandingsRequest, _call: Call) -> pb.GetStandingsResponse:
+    @ForService(RUNNER)
+    def GetStandings(
+        self, request: pb.GetStandingsRequest, _caller: ServiceCaller
+    ) -> pb.GetStandingsResponse:
         with self._database.read(snapshot=True) as connection:
             found = [records.find(connection, job_id) for job_id in request.job_ids[:MAX_JOBS]]
             standings = [_standing(connection, job) for job in found if job and job.peer == request.peer]
         return pb.GetStandingsResponse(standings=standings)
 
-    def ReportPeer(self, request: pb.ReportPeerRequest, _call: Call) -> pb.ReportPeerResponse:
+    @ForService(RUNNER)
+    def ReportPeer(self, request: pb.ReportPeerRequest, _caller: ServiceCaller) -> pb.ReportPeerResponse:
         theirs, changed = {standing.job_id: standing for standing in request.standings}, []
         silence = request.problem.SerializeToString()
         with self._database.write() as connection:

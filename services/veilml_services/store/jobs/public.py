@@ -4,20 +4,23 @@ import threading
 import time
 from collections.abc import Iterator
 
-from grpc import ServicerContext as Call
 from sqlalchemy import Connection, func, select
 
 from veilml_common.jobs import CHUNK_BYTES, UNFINISHED, Terms, error_of, terms_differ
 from veilml_core.errors import InputError, Reason, VeilError, malformed
 from veilml_protos import clustering_pb2 as pb
+from veilml_services.common.callers import (
+    AccountCaller,
+    ForAccounts,
+    Scope,
+)
 from veilml_services.common.logs import log
 from veilml_services.settings import StoreSettings
-from veilml_services.store.accounts import DAY, lock_account
-from veilml_services.store.checks import clean_token, page_size, split_page
+from veilml_services.store.accounts.records import lock_account
+from veilml_services.store.checks import DAY, clean_token, page_size, split_page
 from veilml_services.store.database import Database, upsert
 from veilml_services.store.jobs import joining, records
 from veilml_services.store.jobs.news import QUEUE, News
-from veilml_services.store.public import caller_of
 from veilml_services.store.tables import accounts, job_members, job_results, jobs
 
 MAX_WAIT_SECONDS = 20
@@ -31,12 +34,13 @@ class Clustering:
         self._database, self._settings, self._news = database, settings, news
         self._waiting_room = threading.Semaphore(settings.threads // 4)  # a wait takes a thread
 
-    def ProposeJob(self, request: pb.ProposeJobRequest, call: Call) -> pb.ProposeJobResponse:
-        caller, terms = caller_of(self._database, call), Terms.from_bytes(request.terms)
-        peer, now = self._check_proposal(caller, terms, request.start), time.time()
+    @ForAccounts(Scope.CLUSTER)
+    def ProposeJob(self, request: pb.ProposeJobRequest, caller: AccountCaller) -> pb.ProposeJobResponse:
+        terms = Terms.from_bytes(request.terms)
+        peer, now = self._check_proposal(caller.account, terms, request.start), time.time()
         job = {
             "id": terms.id,
-            "proposer": caller,
+            "proposer": caller.account,
             "peer": peer,
             "leads": terms.servers[1] == peer,
             "state": pb.JOB_STATE_OPEN,
@@ -46,9 +50,9 @@ class Clustering:
             "terms": request.terms,
             "start": request.start,
         }
-        positions = {caller: None} | {owner: place for place, owner in enumerate(terms.owners)}
+        positions = {caller.account: None} | {owner: place for place, owner in enumerate(terms.owners)}
         with self._database.write() as connection:
-            lock_account(connection, caller)
+            lock_account(connection, caller.account)
             if not connection.scalar(
                 upsert(connection, jobs).on_conflict_do_nothing().returning(jobs.c.id), job
             ):
@@ -61,35 +65,38 @@ class Clustering:
                 {"job_id": terms.id, "account": name, "position": at} for name, at in positions.items()
             ]
             connection.execute(job_members.insert(), members)
-        log.info("job proposed", job=terms.id, account=caller, peer=peer)
+        log.info("job proposed", job=terms.id, account=caller.account, peer=peer)
         return pb.ProposeJobResponse()
 
-    def JoinJob(self, requests: Iterator[pb.JoinJobRequest], call: Call) -> pb.JoinJobResponse:
-        job_id, view = joining.join(self._database, self._settings, caller_of(self._database, call), requests)
+    @ForAccounts(Scope.CLUSTER)
+    def JoinJob(self, requests: Iterator[pb.JoinJobRequest], caller: AccountCaller) -> pb.JoinJobResponse:
+        job_id, view = joining.join(self._database, self._settings, caller.account, requests)
         self._news.tell(job_id, *([] if view.state == pb.JOB_STATE_OPEN else [QUEUE]))
         return pb.JoinJobResponse(job=view)
 
-    def GetJob(self, request: pb.GetJobRequest, call: Call) -> pb.GetJobResponse:
-        caller = caller_of(self._database, call)
+    @ForAccounts(Scope.CLUSTER)
+    def GetJob(self, request: pb.GetJobRequest, caller: AccountCaller) -> pb.GetJobResponse:
         waits = request.wait_seconds > 0 and self._waiting_room.acquire(blocking=False)
         try:
             for _ in self._news.chances(
                 request.id, min(request.wait_seconds, MAX_WAIT_SECONDS) if waits else 0
             ):
                 with self._database.read(snapshot=True) as connection:
-                    job, _member = records.find_own(connection, request.id, caller)
+                    job, _member = records.find_own(connection, request.id, caller.account)
                     view = records.view(job, records.joined(connection, job))
-                if job.revision != request.known_revision or not call.is_active():
+                if job.revision != request.known_revision or not caller.is_active():
                     break
         finally:
             if waits:
                 self._waiting_room.release()
         return pb.GetJobResponse(job=view)
 
-    def GetJobResult(self, request: pb.GetJobResultRequest, call: Call) -> Iterator[pb.GetJobResultResponse]:
-        caller = caller_of(self._database, call)
+    @ForAccounts(Scope.CLUSTER)
+    def GetJobResult(
+        self, request: pb.GetJobResultRequest, caller: AccountCaller
+    ) -> Iterator[pb.GetJobResultResponse]:
         with self._database.read(snapshot=True) as connection:
-            job, member = records.find_own(connection, request.id, caller)
+            job, member = records.find_own(connection, request.id, caller.account)
             if member.position is None:
                 raise VeilError(Reason.FORBIDDEN, "Only a job's owners get its result.")
             if job.state != pb.JOB_STATE_DONE:
@@ -106,20 +113,23 @@ class Clustering:
         for start in range(CHUNK_BYTES, len(labels), CHUNK_BYTES):
             yield pb.GetJobResultResponse(labels=labels[start : start + CHUNK_BYTES])
 
-    def CancelJob(self, request: pb.CancelJobRequest, call: Call) -> pb.CancelJobResponse:
-        caller = caller_of(self._database, call)
+    @ForAccounts(Scope.CLUSTER)
+    def CancelJob(self, request: pb.CancelJobRequest, caller: AccountCaller) -> pb.CancelJobResponse:
         with self._database.write() as connection:
-            job, _ = records.find_own(connection, request.id, caller, lock=True)
+            job, _ = records.find_own(connection, request.id, caller.account, lock=True)
             if job.state in UNFINISHED:
-                why = VeilError(Reason.JOB_STATE, f"The job was cancelled by {caller}.", "Propose a new one.")
+                why = VeilError(
+                    Reason.JOB_STATE, f"The job was cancelled by {caller.account}.", "Propose a new one."
+                )
                 job = records.end(connection, job, pb.JOB_STATE_CANCELLED, why)
             view = records.view(job, records.joined(connection, job))
         self._news.tell(job.id)
         return pb.CancelJobResponse(job=view)
 
-    def ListJobs(self, request: pb.ListJobsRequest, call: Call) -> pb.ListJobsResponse:
-        caller, size = caller_of(self._database, call), min(page_size(request.page_size), _MAX_PAGE)
-        query = select(jobs).join(job_members).where(job_members.c.account == caller)
+    @ForAccounts(Scope.CLUSTER)
+    def ListJobs(self, request: pb.ListJobsRequest, caller: AccountCaller) -> pb.ListJobsResponse:
+        size = min(page_size(request.page_size), _MAX_PAGE)
+        query = select(jobs).join(job_members).where(job_members.c.account == caller.account)
         if token := clean_token(request.page_token, r"\d{1,12}\.\d{1,20}/[0-9a-f]{16}"):
             created, last = float(token.partition("/")[0]), token.partition("/")[2]
             query = query.where(

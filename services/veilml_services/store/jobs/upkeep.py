@@ -10,7 +10,7 @@ from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as pb
 from veilml_services.common import metrics
 from veilml_services.store import blobs
-from veilml_services.store.accounts import DAY
+from veilml_services.store.checks import DAY
 from veilml_services.store.database import WAIT_SECONDS, Database
 from veilml_services.store.jobs import records
 from veilml_services.store.jobs.news import News

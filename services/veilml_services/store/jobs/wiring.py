@@ -4,7 +4,7 @@ from veilml_protos import clustering_pb2, job_store_pb2
 from veilml_services.common.server import Listener, Service
 from veilml_services.settings import StoreSettings
 from veilml_services.store.database import Database
-from veilml_services.store.jobs.leasing import ROLES, JobStore
+from veilml_services.store.jobs.leasing import JobStore
 from veilml_services.store.jobs.news import News
 from veilml_services.store.jobs.public import Clustering
 from veilml_services.store.jobs.upkeep import UPKEEP_SECONDS, Upkeep
@@ -15,6 +15,6 @@ def serve_jobs(
 ) -> None:
     news = News()
     public.add(Clustering(database, settings, news), clustering_pb2.DESCRIPTOR)
-    private.add(JobStore(database, news), job_store_pb2.DESCRIPTOR, ROLES)
+    private.add(JobStore(database, news), job_store_pb2.DESCRIPTOR)
     service.every(UPKEEP_SECONDS, Upkeep(database, news, settings.peer_seconds).run)
     service.at_stop(news.close)

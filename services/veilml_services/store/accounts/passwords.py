@@ -7,38 +7,13 @@ from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from time import monotonic
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from veilml_core.errors import Reason, VeilError
+from veilml_services.common.limits import MAX_REMEMBERED_KEYS, RateLimiter
 from veilml_services.settings import StoreSettings
-
-MAX_REMEMBERED = 50_000
-
-
-class Allowance:
-    """A token bucket for each key: `burst` events at once, then one in every `seconds`."""
-
-    def __init__(self, burst: int, seconds: float) -> None:
-        self._burst, self._seconds = burst, seconds
-        self._full_at: OrderedDict[Hashable, float] = OrderedDict()
-
-    def wait(self, key: Hashable) -> float:
-        """Seconds until the next event is allowed; 0 or less if it is now."""
-        return self._full_at.get(key, 0) - monotonic() - (self._burst - 1) * self._seconds
-
-    def spend(self, key: Hashable) -> None:
-        self._full_at[key] = max(self._full_at.pop(key, 0), monotonic()) + self._seconds
-        if len(self._full_at) > MAX_REMEMBERED:
-            self._full_at.popitem(last=False)
-
-    def knows(self, key: Hashable) -> bool:
-        return key in self._full_at
-
-    def forget(self, key: Hashable) -> None:
-        self._full_at.pop(key, None)
 
 
 class Passwords:
@@ -52,57 +27,65 @@ class Passwords:
         self._hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)  # as OWASP advises
         self._hashers = threading.Semaphore(settings.password_hashers)
         attempts, seconds = settings.login_attempts, settings.login_retry_seconds
-        self._by_pair = Allowance(attempts, seconds)
-        self._by_account = Allowance(10 * attempts, seconds / 10)
-        self._by_address = Allowance(30 * attempts, seconds / 30)
-        self._logged_in = Allowance(1, 0)
-        self._registrations = Allowance(
-            settings.registrations_per_hour, 3600 / settings.registrations_per_hour
-        )
+        self._by_pair = RateLimiter(per_second=1 / seconds, burst=attempts)
+        self._by_account = RateLimiter(per_second=10 / seconds, burst=10 * attempts)
+        self._by_address = RateLimiter(per_second=30 / seconds, burst=30 * attempts)
+        per_hour = settings.registrations_per_hour
+        self._registrations = RateLimiter(per_second=per_hour / 3600, burst=per_hour)
+        self._known_pairs: OrderedDict[tuple[str, str], None] = OrderedDict()  # that have logged in
         self._threads = settings.threads
         self._waiting: Counter[Hashable] = Counter()
         self._lock = threading.Lock()
 
     def hash_new(self, address: str, name: str, password: str) -> str:
-        with self._turn(address, name):
+        with self._hasher_slot(address, name):
             with self._lock:
-                _refuse_for(self._registrations.wait(address), "new accounts from this address")
+                _refuse_for(self._registrations.wait_seconds(address), "new accounts from this address")
                 self._registrations.spend(address)
-                self._logged_in.spend((address, name))
+                self._remember((address, name))
             return self._hasher.hash(_normalised(password))
 
     def verify(self, address: str, name: str, password: str, stored_hash: str | None) -> None:
         """An unknown account costs the same time and gives the same error as a wrong password."""
         pair = address, name
-        self._check_allowances(address, name)
-        with self._turn(address, name):
-            self._check_allowances(address, name)  # the calls ahead of this one may have used them up
+        self._check_limits(address, name)
+        with self._hasher_slot(address, name):
+            self._check_limits(address, name)  # the calls ahead of this one may have used them up
             try:
                 right = self._hasher.verify(stored_hash or self._decoy, _normalised(password)) and stored_hash
             except VerificationError:
                 right = None
             with self._lock:
                 if right:
-                    self._by_pair.forget(pair)
-                    self._logged_in.spend(pair)
+                    self._by_pair.refill(pair)
+                    self._remember(pair)
                     return
                 self._by_pair.spend(pair)
                 self._by_account.spend(name)
                 self._by_address.spend(address)
         raise VeilError(Reason.WRONG_PASSWORD, "The name or the password is wrong.")
 
-    def _check_allowances(self, address: str, name: str) -> None:
+    def _check_limits(self, address: str, name: str) -> None:
         with self._lock:
-            _refuse_for(self._by_pair.wait((address, name)), "failed logins")
-            if not self._logged_in.knows((address, name)):
-                _refuse_for(max(self._by_account.wait(name), self._by_address.wait(address)), "failed logins")
+            _refuse_for(self._by_pair.wait_seconds((address, name)), "failed logins")
+            if (address, name) not in self._known_pairs:
+                _refuse_for(
+                    max(self._by_account.wait_seconds(name), self._by_address.wait_seconds(address)),
+                    "failed logins",
+                )
+
+    def _remember(self, pair: tuple[str, str]) -> None:
+        self._known_pairs[pair] = None
+        self._known_pairs.move_to_end(pair)
+        if len(self._known_pairs) > MAX_REMEMBERED_KEYS:
+            self._known_pairs.popitem(last=False)
 
     @cached_property
     def _decoy(self) -> str:
         return self._hasher.hash("")
 
     @contextmanager
-    def _turn(self, address: str, name: str) -> Iterator[None]:
+    def _hasher_slot(self, address: str, name: str) -> Iterator[None]:
         """Wait for a hasher. The queue leaves threads for other calls, and room in it for other callers."""
         limits: dict[Hashable, int] = {
             None: self._threads * 3 // 4,

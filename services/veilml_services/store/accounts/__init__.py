@@ -1,0 +1,1 @@
+"""Accounts, and the ways to prove one. The database holds only hashes of secrets."""
