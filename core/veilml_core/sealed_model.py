@@ -34,7 +34,7 @@ class ModelContext:
     name: str
     version: int
     owner_key: PublicKey
-    schema_digest: bytes  # SHA-256 of the schema's bytes
+    schema_digest: bytes  # SHA-256 of the schema as stored; that of a sealed one confirms no guess
     shape: Shape
 
 
@@ -61,24 +61,21 @@ def _unpack(shape: Shape, key: PublicKey, plaintexts: list[int]) -> Elements:
     return ring(shape.width).from_bits(bits.reshape(-1, shape.width + 1)[:, :-1].T)
 
 
+def outline(version: int, shape: Shape) -> bytes:
+    """A version's number and shape, as the bytes that its mask and its sealed schema are bound to."""
+    numbers = (version, shape.classes, shape.width, len(shape.choices), *shape.choices, *shape.numbers)
+    return np.array(numbers, ">u8").tobytes()
+
+
 def _mask_key(seed: int, holder_key: PublicKey, context: ModelContext) -> bytes:
-    shape = context.shape
-    outline = (
-        context.version,
-        shape.classes,
-        shape.width,
-        len(shape.choices),
-        *shape.choices,
-        *shape.numbers,
-    )
-    parts = (
+    info = digest(
+        "model-mask",
         context.owner.encode(),
         context.name.encode(),
         context.owner_key.to_bytes(),
         context.schema_digest,
+        outline(context.version, context.shape),
     )
-    bound = [shape.max_length.to_bytes(8, "big")] if shape.max_length else []
-    info = digest("model-mask", *parts, np.array(outline, ">u8").tobytes(), *bound)
     return derive_key(to_bytes(seed, holder_key.size), info)
 
 

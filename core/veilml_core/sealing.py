@@ -8,10 +8,17 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _VERSION = b"\x01"
 _SALT = 24
+_TAG = 16
+SEAL_OVERHEAD = len(_VERSION) + _SALT + _TAG
 
 
 class BrokenSealError(Exception):
     """The data was changed, or sealed under another key or for another purpose."""
+
+
+def is_sealed(data: bytes) -> bool:
+    """Whether the data has the form that `Sealer.seal` gives. Only `Sealer.open` can tell more."""
+    return data.startswith(_VERSION) and len(data) >= SEAL_OVERHEAD
 
 
 class Sealer:

@@ -64,7 +64,7 @@ def test_other_peoples_text_stays_text(cli):
     shown = [
         cli("publish", "odd.json", "--description", description).output,
         cli("models", "--search", owner).output,
-        cli("models", "odd").output,
+        cli("models", "odd", "--token", "odd.token").output,
         cli("classify", "new.csv", "--token", "odd.token", status=1).output,
     ]
     assert not set("".join(shown)) & set("\x1b\x07\u202e")

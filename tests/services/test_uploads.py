@@ -79,6 +79,8 @@ def test_bad_uploads_each_get_their_reason(owner):
         (Reason.VERSION_CONFLICT, {"version": 2}, [body]),
         (Reason.TOO_LARGE, {"shape": shape}, [body]),
         (Reason.TOO_LARGE, {"schema": bytes(MAX_SCHEMA_BYTES + 1)}, [body]),
+        (Reason.TOO_LARGE, {"listing": {"columns": ["x" * (14 << 20)]}}, [body]),
+        (Reason.UNSUPPORTED_VERSION, {"schema": b'{"columns": ["left unsealed"]}'}, [body]),
         (Reason.TOO_LARGE, {"description": "x" * 2001}, [body]),
         (Reason.BAD_INPUT, {"description": "\0"}, [body]),
     ]:
@@ -122,7 +124,7 @@ def test_the_largest_model_is_stored_in_little_memory(cloud, owner):
 
 def test_a_model_too_large_for_the_key_holders_cache_is_served(owner):
     upload = owner.filler("model", 100_000)
-    upload.header.schema = b" " * MAX_SCHEMA_BYTES
+    upload.header.schema = upload.header.schema.ljust(MAX_SCHEMA_BYTES)
     owner.Publish(upload.requests())
     for _ in range(2):
         header, chunks = owner.reblind(owner)

@@ -20,6 +20,7 @@ from veilml_core import sealed_model
 from veilml_core.errors import VeilError
 from veilml_core.paillier import PrivateKey, PublicKey
 from veilml_core.ring import ring
+from veilml_core.sealed_schema import seal_schema
 from veilml_core.shape import Shape
 from veilml_protos import model_store_pb2 as pb
 from veilml_protos.key_holder_pb2 import ReblindRequest
@@ -115,6 +116,7 @@ class Caller:
 
     def seal(self, name="model", *, shape=SMALL, key=None, description="", schema=b"{}"):
         key, plan = key or token_key(), self.PreparePublish(name=name)
+        schema = seal_schema(schema, key, plan.owner, plan.name, plan.version, shape)
         table = np.random.default_rng(plan.version).integers(
             1 << shape.width, size=(shape.lines, shape.columns)
         )

@@ -56,6 +56,12 @@ def table(token, shape, ciphertexts):
     return {"table": ring(shape["width"]).to_ints(values).astype(str).tolist()}
 
 
+def sealed_schema(token, version, shape, stored):
+    """`stored` is a Session's `schema`."""
+    opened = Token.from_bytes(token.encode()).open_schema(unhex(stored), version, shape_of(shape))
+    return {"schema": opened.decode()}
+
+
 def base_ot(secret, session_id, points):
     sender = base.BaseSender(unhex(secret))
     return {
@@ -149,7 +155,7 @@ def schema(schema, rows, unknown):
     return {"shape": {"classes": shape.classes, "width": shape.width, **sizes}, "rows": [*map(encoded, rows)]}
 
 
-LAYERS = [symmetric, token, table, base_ot, extension, calls, spans, schema]
+LAYERS = [symmetric, token, sealed_schema, table, base_ot, extension, calls, spans, schema]
 
 
 def cases(layer):

@@ -112,9 +112,7 @@ class Client:
         from veilml.classifier import Classifier
         from veilml.token import Token
 
-        return Classifier(
-            self.connection, token if isinstance(token, Token) else Token.load(token), **options
-        )
+        return Classifier(self.connection, Token.of(token), **options)
 
     def grant(self, name: str, user: str, rows: int) -> Grant:
         """Let `user` classify `rows` rows from now on, in place of whatever remained."""
@@ -140,11 +138,21 @@ class Client:
         pages = self._pages(self._store.ListModels, store.ListModelsRequest(search=search, owner=owner))
         return [ModelInfo.from_message(model) for page in pages for model in page.models]
 
-    def model(self, name: str, version: int | None = None) -> ModelDetails:
-        """What is public of OWNER/NAME, or of one's own NAME."""
+    def model(
+        self, name: str, version: int | None = None, token: "Token | FilePath | None" = None
+    ) -> ModelDetails:
+        """The listing of OWNER/NAME, or of one's own NAME.
+
+        With its `token`, the owner and grantees get the schema too, by default of the token's newest version.
+        """
         owner, _, name = name.rpartition("/")
         request = store.GetModelRequest(owner=owner, name=name, version=_version(version))
-        return ModelDetails.from_message(self._call(self._store.GetModel, request))
+        if token is not None:
+            from veilml.token import Token
+
+            token = Token.of(token)
+            request.owner_key_id = token.key.public.key_id
+        return ModelDetails.from_message(self._call(self._store.GetModel, request), token)
 
     def delete(self, name: str, version: int | None = None) -> list[int]:
         """Delete one version, or the whole model with its grants. Returns the versions deleted."""

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from veilml.connection import Connection
 from veilml.importers.loading import load_model
-from veilml.records import ModelInfo, extraction_rows
+from veilml.records import Listing, ModelInfo, extraction_rows
 from veilml.token import Token
-from veilml_common.transport.channels import MAX_SCHEMA_BYTES
+from veilml_common.transport.channels import MAX_LISTED_SCHEMA_BYTES, MAX_SCHEMA_BYTES
 from veilml_common.transport.shapes import shape_to_message
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.paillier import PublicKey
 from veilml_core.sealed_model import ModelContext, ciphertext_count, seal_model
+from veilml_core.sealed_schema import seal_schema, sealed_size
 from veilml_protos import model_store_pb2 as store
 
 if TYPE_CHECKING:
@@ -85,8 +86,9 @@ def publish(
 ) -> Publication:
     """See `Client.publish`. In `progress(done, total)`, encrypting and sending count half each."""
     encoded = load_model(model).encode()
-    shape, schema = encoded.schema.shape, encoded.schema.to_json()
-    _check_sizes(description, schema)
+    shape, schema_json = encoded.schema.shape, encoded.schema.to_json()
+    listing = Listing.of(encoded.schema).to_message()
+    _check_sizes(description, sealed_size(len(schema_json)), listing)
     target, existing = prepare(connection, name, token)
     if existing is None:
         existing = Token.generate(target.owner, target.name)
@@ -94,6 +96,7 @@ def publish(
             existing.save(token)  # before the upload: a version without its token could never be opened
     token = existing
     key, report = token.key.public, progress or (lambda done, total: None)
+    schema = seal_schema(schema_json, token.key, target.owner, target.name, target.version, shape)
     context = ModelContext(
         target.owner, target.name, target.version, key, hashlib.sha256(schema).digest(), shape
     )
@@ -114,6 +117,7 @@ def publish(
         version=target.version,
         description=description,
         schema=schema,
+        listing=listing,
         shape=shape_to_message(shape),
         owner_key=key.to_bytes(),
         holder_key_id=target.key.id,
@@ -133,9 +137,9 @@ def publish(
     return Publication(token, ModelInfo.from_message(reply.model))
 
 
-def _check_sizes(description: str, schema: bytes) -> None:
+def _check_sizes(description: str, schema_size: int, listing: store.Listing) -> None:
     if len(description) > MAX_DESCRIPTION:
         raise InputError(f"The description is longer than {MAX_DESCRIPTION} characters.", "Shorten it.")
-    if len(schema) > MAX_SCHEMA_BYTES:
+    if schema_size > MAX_SCHEMA_BYTES or schema_size + listing.ByteSize() > MAX_LISTED_SCHEMA_BYTES:
         message = f"The model's names, categories and words take more than {MAX_SCHEMA_BYTES >> 20} MiB."
         raise InputError(message, "Use a smaller vocabulary or fewer categories.", Reason.TOO_LARGE)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from veilml_protos import model_store_pb2 as store
 
 if TYPE_CHECKING:
     from veilml.schema import Schema
+    from veilml.token import Token
 
 
 def extraction_rows(lines: int, classes: int, width: int) -> int:
@@ -76,23 +78,60 @@ class ModelInfo:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """The names of a version's columns and classes, which need no token."""
+
+    columns: tuple[str, ...]
+    classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, schema: "Schema") -> Self:
+        return cls(schema.columns, tuple(map(str, schema.classes)))
+
+    @classmethod
+    def from_message(cls, message: store.Listing) -> Self:
+        return cls(tuple(message.columns), tuple(message.classes))
+
+    def to_message(self) -> store.Listing:
+        return store.Listing(columns=self.columns, classes=self.classes)
+
+
+@dataclass(frozen=True)
 class ModelDetails:
-    """All that is public of one version, with the model's other versions, newest first."""
+    """One version, with the model's other versions, newest first.
+
+    `schema_json` is empty unless the caller may use the model and, for a sealed schema, gave its token.
+    """
 
     info: ModelInfo
     versions: list[ModelInfo]
+    listing: Listing
     schema_json: bytes = field(repr=False)
 
     @classmethod
-    def from_message(cls, message: store.GetModelResponse) -> Self:
-        versions = [ModelInfo.from_message(version) for version in message.versions]
-        return cls(ModelInfo.from_message(message.model), versions, message.schema)
+    def from_message(cls, message: store.GetModelResponse, token: "Token | None" = None) -> Self:
+        info, schema_json = ModelInfo.from_message(message.model), b""
+        if message.schema.startswith(b"{"):  # 0.1.0 sealed no schema
+            schema_json = message.schema
+        elif message.schema and token:
+            from veilml_common.transport.shapes import shape_from_message
 
-    @property
-    def schema(self) -> "Schema":
+            schema_json = token.open_schema(message.schema, info.version, shape_from_message(message.shape))
+        versions = [ModelInfo.from_message(version) for version in message.versions]
+        return cls(info, versions, Listing.from_message(message.listing), schema_json)
+
+    @cached_property
+    def opened_schema(self) -> "Schema | None":
+        if not self.schema_json:
+            return None
         from veilml.schema import Schema
 
         return Schema.from_json(self.schema_json)
+
+    @property
+    def schema(self) -> "Schema | Listing":
+        """As much as the caller may see. Either has `columns` and `classes`."""
+        return self.opened_schema or self.listing
 
 
 @dataclass(frozen=True)

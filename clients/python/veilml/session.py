@@ -69,8 +69,9 @@ class Session:
         opened = replies[0].session
         if opened.owner_key != key.to_bytes():
             raise VeilError(Reason.WRONG_TOKEN, f"The token does not open {token.owner}/{token.name}.")
-        self.id, self.version, self.schema_json = opened.session_id, opened.version, opened.schema
+        self.id, self.version = opened.session_id, opened.version
         self.plan = Plan(shape_from_message(opened.shape))
+        self.schema_json = token.open_schema(opened.schema, opened.version, self.plan.shape)
         base_keys = submit(base_sender.keys, self.id, opened.points, parallel_map)
         table = open_table(
             token.key, self.plan.shape, (reply.ciphertexts for reply in replies[1:]), parallel_map

@@ -9,6 +9,8 @@ from pathlib import Path
 from veilml_common.concurrency import parallel_map
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.paillier import DEFAULT_BITS, PrivateKey
+from veilml_core.sealed_schema import open_schema
+from veilml_core.shape import Shape
 from veilml_core.symmetric import digest
 
 FORMAT = "veilml-token"
@@ -54,6 +56,10 @@ class Token:
         except OSError as error:
             raise InputError(f"Cannot read the token {path}: {error.strerror}.") from None
 
+    @classmethod
+    def of(cls, source: "Token | str | os.PathLike[str]") -> "Token":
+        return source if isinstance(source, Token) else cls.load(source)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that only its owner can read. A lost token is a lost model, so replace nothing."""
         target = Path(path)
@@ -71,6 +77,10 @@ class Token:
             os.replace(file.name, target)
         except OSError as error:
             raise InputError(f"Cannot write the token {path}: {error.strerror}.") from None
+
+    def open_schema(self, stored: bytes, version: int, shape: Shape) -> bytes:
+        """The JSON of the schema that the cloud stores for one version of this token's model."""
+        return open_schema(stored, self.key, self.owner, self.name, version, shape)
 
     def _checksum(self) -> str:
         parts = (self.owner, self.name, *self.key.export_secret().values())

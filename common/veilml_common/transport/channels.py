@@ -9,6 +9,7 @@ import grpc
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_SCHEMA_BYTES = 12 << 20
+MAX_LISTED_SCHEMA_BYTES = 14 << 20  # a schema and its listing, which travel in one message
 KEEPALIVE_MS = 20_000
 KEEPALIVE_TIMEOUT_MS = 10_000
 

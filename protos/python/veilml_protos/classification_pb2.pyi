@@ -80,7 +80,7 @@ class Session(_message.Message):
     session_id: _builtins.bytes
     version: _builtins.int
     schema: _builtins.bytes
-    """The public schema, in JSON."""
+    """Sealed under the token. Versions that 0.1.0 published have bare JSON."""
     owner_key: _builtins.bytes
     """The owner's Paillier modulus, big-endian."""
     points: _builtins.bytes

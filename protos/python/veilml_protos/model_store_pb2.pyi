@@ -177,7 +177,9 @@ class ModelInfo(_message.Message):
     """The id of the owner's public key, whose private half is the token."""
     classes: _builtins.int
     size_bytes: _builtins.int
-    """The schema and the ciphertexts together."""
+    """The schema and the ciphertexts together. Like `lines` and `width`, it is 0 to a caller who is
+    neither the owner nor a grantee.
+    """
     lines: _builtins.int
     """The table's lines and the bits of a score, from which follows the cost of extracting it."""
     width: _builtins.int
@@ -594,8 +596,34 @@ class GetModelRequest(_message.Message):
 Global___GetModelRequest: _TypeAlias = GetModelRequest  # noqa: Y015
 
 @_typing.final
+class Listing(_message.Message):
+    """The names that the catalogue shows of a version. All else in its schema is sealed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        columns: _abc.Iterable[_builtins.str] | None = ...,
+        classes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "columns", b"columns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Listing: _TypeAlias = Listing  # noqa: Y015
+
+@_typing.final
 class GetModelResponse(_message.Message):
-    """All that is public of a version."""
+    """One version. Only its owner and those with a grant get the schema and the shape."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -603,8 +631,9 @@ class GetModelResponse(_message.Message):
     SCHEMA_FIELD_NUMBER: _builtins.int
     SHAPE_FIELD_NUMBER: _builtins.int
     VERSIONS_FIELD_NUMBER: _builtins.int
+    LISTING_FIELD_NUMBER: _builtins.int
     schema: _builtins.bytes
-    """JSON, which the cloud does not read."""
+    """Sealed under the token, as docs/protocol.md describes. Versions that 0.1.0 published have bare JSON."""
     @_builtins.property
     def model(self) -> Global___ModelInfo: ...
     @_builtins.property
@@ -613,6 +642,8 @@ class GetModelResponse(_message.Message):
     def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelInfo]:
         """Every version, newest first."""
 
+    @_builtins.property
+    def listing(self) -> Global___Listing: ...
     def __init__(
         self,
         *,
@@ -620,10 +651,11 @@ class GetModelResponse(_message.Message):
         schema: _builtins.bytes = ...,
         shape: _shape_pb2.Shape | None = ...,
         versions: _abc.Iterable[Global___ModelInfo] | None = ...,
+        listing: Global___Listing | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "shape", b"shape"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["listing", b"listing", "model", b"model", "shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "schema", b"schema", "shape", b"shape", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["listing", b"listing", "model", b"model", "schema", b"schema", "shape", b"shape", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -697,13 +729,14 @@ class PublishHeader(_message.Message):
     OWNER_KEY_FIELD_NUMBER: _builtins.int
     HOLDER_KEY_ID_FIELD_NUMBER: _builtins.int
     SEALED_SEED_FIELD_NUMBER: _builtins.int
+    LISTING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Spelled as PreparePublish returned it."""
     version: _builtins.int
     description: _builtins.str
     """At most 2000 characters."""
     schema: _builtins.bytes
-    """JSON of at most 12 MiB."""
+    """Sealed under the token. At most 12 MiB, and 14 MiB together with the listing."""
     owner_key: _builtins.bytes
     """The owner's Paillier modulus, big-endian."""
     holder_key_id: _builtins.str
@@ -712,6 +745,8 @@ class PublishHeader(_message.Message):
     """The mask's seed s0, encrypted under that key."""
     @_builtins.property
     def shape(self) -> _shape_pb2.Shape: ...
+    @_builtins.property
+    def listing(self) -> Global___Listing: ...
     def __init__(
         self,
         *,
@@ -723,10 +758,11 @@ class PublishHeader(_message.Message):
         owner_key: _builtins.bytes = ...,
         holder_key_id: _builtins.str = ...,
         sealed_seed: _builtins.bytes = ...,
+        listing: Global___Listing | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["shape", b"shape"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["listing", b"listing", "shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "holder_key_id", b"holder_key_id", "name", b"name", "owner_key", b"owner_key", "schema", b"schema", "sealed_seed", b"sealed_seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "holder_key_id", b"holder_key_id", "listing", b"listing", "name", b"name", "owner_key", b"owner_key", "schema", b"schema", "sealed_seed", b"sealed_seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

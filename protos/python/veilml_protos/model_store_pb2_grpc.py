@@ -162,7 +162,7 @@ class ModelStoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetModel(self, request, context):
-        """Returns one version with its schema, and lists the model's other versions.
+        """Returns one version with its listing, and lists the model's other versions.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,7 +34,7 @@ class ModelStoreServiceStub:
     ListModels: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListModelsRequest, _model_store_pb2.ListModelsResponse]
     """Lists the newest version of each model, by owner and name."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.GetModelRequest, _model_store_pb2.GetModelResponse]
-    """Returns one version with its schema, and lists the model's other versions."""
+    """Returns one version with its listing, and lists the model's other versions."""
     PreparePublish: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.PreparePublishRequest, _model_store_pb2.PreparePublishResponse]
     """Returns the version and the key under which the caller must seal its next upload."""
     Publish: _grpc.StreamUnaryMultiCallable[_model_store_pb2.PublishRequest, _model_store_pb2.PublishResponse]
@@ -112,7 +112,7 @@ class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _model_store_pb2.GetModelRequest,
         context: _grpc.ServicerContext,
     ) -> _model_store_pb2.GetModelResponse:
-        """Returns one version with its schema, and lists the model's other versions."""
+        """Returns one version with its listing, and lists the model's other versions."""
 
     @_abc_1.abstractmethod
     def PreparePublish(

@@ -1,5 +1,6 @@
 """Finding, listing and deleting models."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -22,11 +23,12 @@ MAX_SEARCH = 200
 
 Entry = Row[*tuple[Any, ...]]
 
-_LONG = ("search_text", "owner_key", "sealed_seed", "shape", "schema")
+_LONG = ("search_text", "owner_key", "sealed_seed", "shape", "schema", "listing")
 # A version with its model, and with the grant of the account given as "caller".
 ENTRIES = select(
     models.c.owner,
     models.c.name,
+    (models.c.owner == bindparam("caller")).label("is_own"),
     *(column for column in versions.c if column.name not in _LONG),
     grants.c.id.label("grant_id"),
     *grants.c["account", "budget_id", "remaining", "used", "revoked", "updated_at"],
@@ -79,8 +81,13 @@ def grant_message(row: Entry) -> pb.Grant:
     )
 
 
+def _may_use(entry: Entry) -> bool:
+    """Whether the caller is the owner or a grantee. Anyone else is shown the listing alone."""
+    return bool(entry.is_own or (entry.grant_id and not entry.revoked))
+
+
 def model_info(entry: Entry) -> pb.ModelInfo:
-    return pb.ModelInfo(
+    info = pb.ModelInfo(
         owner=entry.owner,
         name=entry.name,
         version=entry.version,
@@ -88,11 +95,11 @@ def model_info(entry: Entry) -> pb.ModelInfo:
         publish_time=checks.timestamp(entry.published_at),
         owner_key_id=entry.owner_key_id,
         classes=entry.classes,
-        lines=entry.lines,
-        width=entry.width,
-        size_bytes=entry.size,
         grant=grant_message(entry) if entry.grant_id else None,
     )
+    if _may_use(entry):
+        info.lines, info.width, info.size_bytes = entry.lines, entry.width, entry.size
+    return info
 
 
 def list_models(connection: Connection, caller: str, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
@@ -115,10 +122,26 @@ def list_models(connection: Connection, caller: str, request: pb.ListModelsReque
 def get_model(connection: Connection, caller: str, request: pb.GetModelRequest) -> pb.GetModelResponse:
     entries = find_versions(connection, caller, request.owner or caller, request.name)
     entry = choose_version(entries, request.version, request.owner_key_id)
-    stored = _stored_model(connection, entry.id)
-    return pb.GetModelResponse(
-        model=model_info(entry), schema=stored.schema, shape=stored.shape, versions=map(model_info, entries)
+    reply = pb.GetModelResponse(
+        model=model_info(entry), listing=_listing(connection, entry.id), versions=map(model_info, entries)
     )
+    if _may_use(entry):
+        stored = _stored_model(connection, entry.id)
+        reply.schema = stored.schema
+        reply.shape.CopyFrom(stored.shape)
+    return reply
+
+
+def _listing(connection: Connection, version_id: str) -> pb.Listing:
+    stored = connection.scalar(select(versions.c.listing).where(versions.c.id == version_id))
+    if stored is not None:
+        return pb.Listing.FromString(stored)
+    # 0.1.0 stored no listing, and left the schema unsealed and unchecked.
+    try:
+        schema = json.loads(_stored_model(connection, version_id).schema)
+        return pb.Listing(columns=schema["columns"], classes=map(str, schema["classes"]))
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return pb.Listing()
 
 
 def read_model(database: Database, version_id: str) -> Iterator[ReadModelResponse]:

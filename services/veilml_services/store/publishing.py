@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from sqlalchemy import Connection, select
 
-from veilml_common.transport.channels import MAX_SCHEMA_BYTES
+from veilml_common.transport.channels import MAX_LISTED_SCHEMA_BYTES, MAX_SCHEMA_BYTES
 from veilml_common.transport.shapes import shape_from_message, shape_to_message
 from veilml_core.errors import InputError, Reason, VeilError, malformed
 from veilml_core.paillier import PublicKey
 from veilml_core.sealed_model import CHUNK_CIPHERTEXTS, check_sealed_seed, ciphertext_count
+from veilml_core.sealing import is_sealed
 from veilml_core.shape import Shape
 from veilml_protos import model_store_pb2 as pb
 from veilml_services.common.logs import log
@@ -44,7 +45,7 @@ class Publisher:
         header = first.header
         shape, key = _check_header(header)
         length = ciphertext_count(shape, key) * key.ciphertext_size
-        size = length + len(header.schema) + header.shape.ByteSize()
+        size = length + len(header.schema) + header.shape.ByteSize() + header.listing.ByteSize()
         self._database.make_room(size)
         with self._database.write() as connection:
             if stored := self._admit(connection, owner, header):
@@ -105,8 +106,14 @@ def _check_header(header: pb.PublishHeader) -> tuple[Shape, PublicKey]:
     checks.clean_text(header.description, "The description", MAX_DESCRIPTION)
     if len(header.schema) > MAX_SCHEMA_BYTES:
         raise InputError(f"The schema is larger than {MAX_SCHEMA_BYTES >> 20} MiB.", reason=Reason.TOO_LARGE)
+    if len(header.schema) + header.listing.ByteSize() > MAX_LISTED_SCHEMA_BYTES:
+        problem = f"The schema and the listing are larger than {MAX_LISTED_SCHEMA_BYTES >> 20} MiB."
+        raise InputError(problem, reason=Reason.TOO_LARGE)
     if not header.schema:
         raise malformed("The upload has no schema.")
+    if not is_sealed(header.schema):
+        problem = "The schema is not sealed, so it would show training data to the cloud."
+        raise VeilError(Reason.UNSUPPORTED_VERSION, problem, "Upgrade veilml, and publish again.")
     key = PublicKey.from_bytes(header.owner_key)
     if len(header.sealed_seed) > 1 << 16:
         raise malformed("The sealed seed must be one ciphertext.")
@@ -173,6 +180,7 @@ def _insert(
         "sealed_seed": header.sealed_seed,
         "shape": shape_to_message(shape).SerializeToString(),
         "schema": header.schema,
+        "listing": header.listing.SerializeToString(),
     }
     connection.execute(versions.insert(), row)
     audit.record(connection, pb.AUDIT_ACTION_PUBLISH, owner, header.name, version=header.version)

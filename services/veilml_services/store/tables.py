@@ -129,6 +129,7 @@ versions = Table(
     required("sealed_seed", LargeBinary),
     required("shape", LargeBinary),  # the long columns come last, where SQLite need not read past them
     required("schema", LargeBinary),
+    Column("listing", LargeBinary),  # absent where 0.1.0 stored the schema unsealed
     UniqueConstraint("model_id", "version"),
 )
 

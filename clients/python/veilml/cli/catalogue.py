@@ -11,7 +11,7 @@ from veilml_core.errors import Reason, VeilError
 
 if TYPE_CHECKING:
     from veilml.client import Client
-    from veilml.records import ModelInfo
+    from veilml.records import Listing, ModelInfo
 
 
 def row_budget(text: str) -> int:
@@ -31,13 +31,14 @@ def row_budget(text: str) -> int:
 @click.argument("name", required=False, metavar="[[OWNER/]NAME]")
 @click.option("--search", default="", metavar="WORDS", help="Words in the owner, name or description.")
 @click.option("--mine", is_flag=True, help="List only your own models.")
+@click.option("--token", metavar="FILE", help="The model's token, which opens its categories and ranges.")
 @options.server_options()
 @options.json_option
-def models(name: str | None, search: str, mine: bool, as_json: bool) -> None:
+def models(name: str | None, search: str, mine: bool, token: str | None, as_json: bool) -> None:
     """List the catalogue, or show one model: its inputs, its versions and, to its owner, its grants."""
     with options.logged_in() as client:
         if name:
-            _show_model(client, name, as_json)
+            _show_model(client, name, token, as_json)
             return
         found = client.models(search, client.account if mine else "")
         if as_json:
@@ -62,28 +63,42 @@ def _access(client: "Client", model: "ModelInfo") -> str:
     return "revoked" if model.grant.revoked else f"{model.grant.remaining_rows:,}"
 
 
-def _show_model(client: "Client", name: str, as_json: bool) -> None:
+def _names(listing: "Listing") -> list[str]:
+    return [
+        f"Classes: {', '.join(listing.classes)}",
+        f"Columns: {', '.join(listing.columns)}",
+        "The rest of the schema takes a grant and --token.",
+    ]
+
+
+def _show_model(client: "Client", name: str, token: str | None, as_json: bool) -> None:
     try:
-        details = client.model(name)
+        details = client.model(name, token=token)
     except VeilError as error:
         if error.reason is not Reason.MODEL_NOT_FOUND or "/" in name:
             raise
         namesakes = [model.full_name for model in client.models(name) if model.name == name.lower()]
         if len(namesakes) != 1:
             raise
-        details = client.model(namesakes[0])
-    info, schema = details.info, details.schema
+        details = client.model(namesakes[0], token=token)
+    info, schema = details.info, details.opened_schema
     grants = client.grants(info.name) if info.owner == client.account else None
     if as_json:
-        public = {"labels": schema.labels, "inputs": schema.inputs}
+        inputs = schema.inputs if schema else [{"name": column} for column in details.listing.columns]
+        public = {"labels": details.schema.classes, "inputs": inputs}
         output.print_json(asdict(info) | public | {"versions": details.versions, "grants": grants})
         return
     output.heading(info.full_name)
-    for line in [*info.description.splitlines(), *schema.describe()]:
+    for line in [*info.description.splitlines(), *(schema.describe() if schema else _names(details.listing))]:
         output.say(f"  {line}")
     output.say()
     versions = [
-        [v.version, output.moment(v.published), output.size(v.size_bytes), v.key_id[:8]]
+        [
+            v.version,
+            output.moment(v.published),
+            output.size(v.size_bytes) if v.size_bytes else "",
+            v.key_id[:8],
+        ]
         for v in details.versions
     ]
     output.table(["Version", "Published", "Size", "Token"], versions, numeric=[0, 2])

@@ -2,14 +2,14 @@
 
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from veilml.classifier import Classifier
 from veilml.client import Client
 from veilml.records import ModelDetails
 from veilml.token import Token
-from veilml_core.errors import InputError, Reason, VeilError
+from veilml_core.errors import InputError, VeilError
 
 
 @dataclass(eq=False, repr=False)
@@ -18,6 +18,7 @@ class Held:
     path: Path | None = None
     examples: dict[str, list[str]] = field(default_factory=dict)  # rows to try, by caption
     lock: threading.Lock = field(default_factory=threading.Lock)
+    _seen: ModelDetails | None = None
     _warm: tuple[Client, int, Classifier] | None = None
 
     @property
@@ -28,15 +29,15 @@ class Held:
     def model(self) -> str:
         return f"{self.token.owner}/{self.token.name}"
 
-    def details(self, client: Client) -> ModelDetails:
-        """The newest version that this token opens."""
-        details = client.model(self.model)
-        if details.info.key_id == self.key_id:
-            return details
-        for info in details.versions:
-            if info.key_id == self.key_id:
-                return client.model(self.model, info.version)
-        raise VeilError(Reason.WRONG_TOKEN, f"The token opens no version of {self.model}.")
+    def details(self, client: Client, version: int | None = None) -> ModelDetails:
+        """By default, the newest version that this token opens."""
+        details = client.model(self.model, version, self.token)
+        if details.schema_json:
+            self._seen = details
+        elif self._seen and self._seen.info.version == details.info.version:
+            # The grant has just ended. The form stays, and sending it says why it is refused.
+            return replace(details, schema_json=self._seen.schema_json)
+        return details
 
     def classifier(self, client: Client, version: int) -> Classifier:
         """One that keeps its session from row to row. Hold `lock` while using it."""

@@ -121,7 +121,7 @@ type Session struct {
 	ProtocolVersion uint32 `protobuf:"varint,1,opt,name=protocol_version,json=protocolVersion,proto3" json:"protocol_version,omitempty"`
 	SessionId       []byte `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	Version         uint32 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	// The public schema, in JSON.
+	// Sealed under the token. Versions that 0.1.0 published have bare JSON.
 	Schema []byte `protobuf:"bytes,4,opt,name=schema,proto3" json:"schema,omitempty"`
 	Shape  *Shape `protobuf:"bytes,5,opt,name=shape,proto3" json:"shape,omitempty"`
 	// The owner's Paillier modulus, big-endian.

@@ -29,7 +29,7 @@ type ModelStoreServiceClient interface {
 	GetAccount(ctx context.Context, in *GetAccountRequest, opts ...grpc.CallOption) (*GetAccountResponse, error)
 	// Lists the newest version of each model, by owner and name.
 	ListModels(ctx context.Context, in *ListModelsRequest, opts ...grpc.CallOption) (*ListModelsResponse, error)
-	// Returns one version with its schema, and lists the model's other versions.
+	// Returns one version with its listing, and lists the model's other versions.
 	GetModel(ctx context.Context, in *GetModelRequest, opts ...grpc.CallOption) (*GetModelResponse, error)
 	// Returns the version and the key under which the caller must seal its next upload.
 	PreparePublish(ctx context.Context, in *PreparePublishRequest, opts ...grpc.CallOption) (*PreparePublishResponse, error)
@@ -222,7 +222,7 @@ type ModelStoreServiceServer interface {
 	GetAccount(context.Context, *GetAccountRequest) (*GetAccountResponse, error)
 	// Lists the newest version of each model, by owner and name.
 	ListModels(context.Context, *ListModelsRequest) (*ListModelsResponse, error)
-	// Returns one version with its schema, and lists the model's other versions.
+	// Returns one version with its listing, and lists the model's other versions.
 	GetModel(context.Context, *GetModelRequest) (*GetModelResponse, error)
 	// Returns the version and the key under which the caller must seal its next upload.
 	PreparePublish(context.Context, *PreparePublishRequest) (*PreparePublishResponse, error)

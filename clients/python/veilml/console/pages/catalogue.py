@@ -1,6 +1,6 @@
 """The catalogue, one model, and what its owner does with it: grants, usage and deletion."""
 
-from flask import Blueprint, request
+from flask import Blueprint, abort, request
 
 from veilml.client import MAX_GRANT_ROWS
 from veilml.console.context import BOTH, Page, attachment, go, posted, resume, show, tell, workspace
@@ -35,19 +35,34 @@ def models() -> Page:
 
 
 def _details(owner: str, name: str) -> ModelDetails:
-    return workspace().client.model(f"{owner}/{name}", request.args.get("version", None, int))
+    """With the schema, if the console holds the version's token."""
+    space = workspace()
+    details = space.client.model(f"{owner}/{name}", request.args.get("version", None, int))
+    held = space.wallet.get(details.info.key_id)
+    if held and held.model == details.info.full_name:
+        return held.details(space.client, details.info.version)
+    return details
 
 
 @pages.get("/models/<owner>/<name>")
 def model(owner: str, name: str) -> Page:
     details = _details(owner, name)
     held = workspace().wallet.get(details.info.key_id)
-    return show("model", info=details.info, versions=details.versions, schema=details.schema, held=held)
+    return show(
+        "model",
+        info=details.info,
+        versions=details.versions,
+        listing=details.listing,
+        schema=details.opened_schema,
+        held=held,
+    )
 
 
 @pages.get("/models/<owner>/<name>/schema")
 def schema(owner: str, name: str) -> Page:
-    return attachment(_details(owner, name).schema_json, "schema.json")
+    if not (schema_json := _details(owner, name).schema_json):
+        abort(404, "The schema is sealed. Opening it takes a grant and the model's token.")
+    return attachment(schema_json, "schema.json")
 
 
 @pages.route("/models/<owner>/<name>/access", methods=BOTH)

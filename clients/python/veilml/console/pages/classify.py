@@ -55,7 +55,9 @@ def row(key_id: str) -> Page:
     space = workspace()
     held = found(space.wallet.get(key_id))
     details, (form, task) = held.details(space.client), resume()
-    schema, version = details.schema, details.info.version
+    schema, version = details.opened_schema, details.info.version
+    if schema is None:
+        return show("classify_sealed", held=held, info=details.info, schema=details.listing)
     if posted():
         with form.attempt():
             if form.text("version") != str(version):

@@ -90,7 +90,7 @@ export type Session = Message<"veilml.v1.Session"> & {
   version: number;
 
   /**
-   * The public schema, in JSON.
+   * Sealed under the token. Versions that 0.1.0 published have bare JSON.
    *
    * @generated from field: bytes schema = 4;
    */

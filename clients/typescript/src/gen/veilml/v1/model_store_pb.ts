@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file veilml/v1/model_store.proto.
  */
 export const file_veilml_v1_model_store: GenFile = /*@__PURE__*/
-  fileDesc("Cht2ZWlsbWwvdjEvbW9kZWxfc3RvcmUucHJvdG8SCXZlaWxtbC52MSIoCglIb2xkZXJLZXkSCgoCaWQYASABKAkSDwoHbW9kdWx1cxgCIAEoDCIlCgRQZWVyEgwKBG5hbWUYASABKAkSDwoHYWRkcmVzcxgCIAEoCSJeCgpDcmVkZW50aWFsEg8KB2FjY291bnQYASABKAkSDgoGc2VjcmV0GAIgASgJEi8KC2V4cGlyZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCL6AQoJTW9kZWxJbmZvEg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRITCgtkZXNjcmlwdGlvbhgEIAEoCRIwCgxwdWJsaXNoX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDG93bmVyX2tleV9pZBgGIAEoCRIPCgdjbGFzc2VzGAcgASgNEhIKCnNpemVfYnl0ZXMYCCABKAQSHwoFZ3JhbnQYCSABKAsyEC52ZWlsbWwudjEuR3JhbnQSDQoFbGluZXMYCiABKA0SDQoFd2lkdGgYCyABKA0iggEKBUdyYW50EgwKBHVzZXIYASABKAkSFgoOcmVtYWluaW5nX3Jvd3MYAiABKAQSEQoJdXNlZF9yb3dzGAMgASgEEg8KB3Jldm9rZWQYBCABKAgSLwoLdXBkYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhEKD0Rlc2NyaWJlUmVxdWVzdCLlAQoQRGVzY3JpYmVSZXNwb25zZRIMCgRuYW1lGAEgASgJEg8KB3JlbGVhc2UYAiABKAkSFgoOcnVubmVyX2FkZHJlc3MYAyABKAkSIQoDa2V5GAQgASgLMhQudmVpbG1sLnYxLkhvbGRlcktleRItCgxyZWdpc3RyYXRpb24YBSABKA4yFy52ZWlsbWwudjEuUmVnaXN0cmF0aW9uEh4KBXBlZXJzGAYgAygLMg8udmVpbG1sLnYxLlBlZXISKAoEdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiRQoPUmVnaXN0ZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIcGFzc3dvcmQYAiABKAkSEgoKaW52aXRhdGlvbhgDIAEoCSI9ChBSZWdpc3RlclJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIuCgxMb2dpblJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghwYXNzd29yZBgCIAEoCSI6Cg1Mb2dpblJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIPCg1Mb2dvdXRSZXF1ZXN0IhAKDkxvZ291dFJlc3BvbnNlIhMKEUdldEFjY291bnRSZXF1ZXN0IqsBChJHZXRBY2NvdW50UmVzcG9uc2USDAoEbmFtZRgBIAEoCRIvCgtleHBpcmVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIdmVyc2lvbnMYAyABKA0SFAoMbWF4X3ZlcnNpb25zGAQgASgNEhQKDHN0b3JlZF9ieXRlcxgFIAEoBBIYChBtYXhfc3RvcmVkX2J5dGVzGAYgASgEIlkKEUxpc3RNb2RlbHNSZXF1ZXN0Eg4KBnNlYXJjaBgBIAEoCRINCgVvd25lchgCIAEoCRIRCglwYWdlX3NpemUYAyABKA0SEgoKcGFnZV90b2tlbhgEIAEoCSJTChJMaXN0TW9kZWxzUmVzcG9uc2USJAoGbW9kZWxzGAEgAygLMhQudmVpbG1sLnYxLk1vZGVsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiVQoPR2V0TW9kZWxSZXF1ZXN0Eg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRIUCgxvd25lcl9rZXlfaWQYBCABKAkikAEKEEdldE1vZGVsUmVzcG9uc2USIwoFbW9kZWwYASABKAsyFC52ZWlsbWwudjEuTW9kZWxJbmZvEg4KBnNjaGVtYRgCIAEoDBIfCgVzaGFwZRgDIAEoCzIQLnZlaWxtbC52MS5TaGFwZRImCgh2ZXJzaW9ucxgEIAMoCzIULnZlaWxtbC52MS5Nb2RlbEluZm8iJQoVUHJlcGFyZVB1Ymxpc2hSZXF1ZXN0EgwKBG5hbWUYASABKAkiaQoWUHJlcGFyZVB1Ymxpc2hSZXNwb25zZRINCgVvd25lchgBIAEoCRIMCgRuYW1lGAIgASgJEg8KB3ZlcnNpb24YAyABKA0SIQoDa2V5GAQgASgLMhQudmVpbG1sLnYxLkhvbGRlcktleSKzAQoNUHVibGlzaEhlYWRlchIMCgRuYW1lGAEgASgJEg8KB3ZlcnNpb24YAiABKA0SEwoLZGVzY3JpcHRpb24YAyABKAkSDgoGc2NoZW1hGAQgASgMEh8KBXNoYXBlGAUgASgLMhAudmVpbG1sLnYxLlNoYXBlEhEKCW93bmVyX2tleRgGIAEoDBIVCg1ob2xkZXJfa2V5X2lkGAcgASgJEhMKC3NlYWxlZF9zZWVkGAggASgMIlsKDlB1Ymxpc2hSZXF1ZXN0EioKBmhlYWRlchgBIAEoCzIYLnZlaWxtbC52MS5QdWJsaXNoSGVhZGVySAASFQoLY2lwaGVydGV4dHMYAiABKAxIAEIGCgRwYXJ0IjYKD1B1Ymxpc2hSZXNwb25zZRIjCgVtb2RlbBgBIAEoCzIULnZlaWxtbC52MS5Nb2RlbEluZm8iMwoSRGVsZXRlTW9kZWxSZXF1ZXN0EgwKBG5hbWUYASABKAkSDwoHdmVyc2lvbhgCIAEoDSInChNEZWxldGVNb2RlbFJlc3BvbnNlEhAKCHZlcnNpb25zGAEgAygNIlIKEkdyYW50QWNjZXNzUmVxdWVzdBIMCgRuYW1lGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcm93cxgDIAEoBBISCgpyZXF1ZXN0X2lkGAQgASgJIjYKE0dyYW50QWNjZXNzUmVzcG9uc2USHwoFZ3JhbnQYASABKAsyEC52ZWlsbWwudjEuR3JhbnQiMQoTUmV2b2tlQWNjZXNzUmVxdWVzdBIMCgRuYW1lGAEgASgJEgwKBHVzZXIYAiABKAkiNwoUUmV2b2tlQWNjZXNzUmVzcG9uc2USHwoFZ3JhbnQYASABKAsyEC52ZWlsbWwudjEuR3JhbnQiSAoRTGlzdEdyYW50c1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJPChJMaXN0R3JhbnRzUmVzcG9uc2USIAoGZ3JhbnRzGAEgAygLMhAudmVpbG1sLnYxLkdyYW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKZAQoKQXVkaXRFdmVudBIoCgR0aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBImCgZhY3Rpb24YAiABKA4yFi52ZWlsbWwudjEuQXVkaXRBY3Rpb24SDAoEbmFtZRgDIAEoCRIPCgd2ZXJzaW9uGAQgASgNEgwKBHVzZXIYBSABKAkSDAoEcm93cxgGIAEoBCJNChZMaXN0QXVkaXRFdmVudHNSZXF1ZXN0EgwKBG5hbWUYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkiWQoXTGlzdEF1ZGl0RXZlbnRzUmVzcG9uc2USJQoGZXZlbnRzGAEgAygLMhUudmVpbG1sLnYxLkF1ZGl0RXZlbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJKnYKDFJlZ2lzdHJhdGlvbhIcChhSRUdJU1RSQVRJT05fVU5TUEVDSUZJRUQQABIVChFSRUdJU1RSQVRJT05fT1BFThABEhgKFFJFR0lTVFJBVElPTl9JTlZJVEVEEAISFwoTUkVHSVNUUkFUSU9OX0NMT1NFRBADKqUBCgtBdWRpdEFjdGlvbhIcChhBVURJVF9BQ1RJT05fVU5TUEVDSUZJRUQQABIYChRBVURJVF9BQ1RJT05fUFVCTElTSBABEhcKE0FVRElUX0FDVElPTl9ERUxFVEUQAhIWChJBVURJVF9BQ1RJT05fR1JBTlQQAxIXChNBVURJVF9BQ1RJT05fUkVWT0tFEAQSFAoQQVVESVRfQUNUSU9OX1VTRRAFMqAIChFNb2RlbFN0b3JlU2VydmljZRJDCghEZXNjcmliZRIaLnZlaWxtbC52MS5EZXNjcmliZVJlcXVlc3QaGy52ZWlsbWwudjEuRGVzY3JpYmVSZXNwb25zZRJDCghSZWdpc3RlchIaLnZlaWxtbC52MS5SZWdpc3RlclJlcXVlc3QaGy52ZWlsbWwudjEuUmVnaXN0ZXJSZXNwb25zZRI6CgVMb2dpbhIXLnZlaWxtbC52MS5Mb2dpblJlcXVlc3QaGC52ZWlsbWwudjEuTG9naW5SZXNwb25zZRI9CgZMb2dvdXQSGC52ZWlsbWwudjEuTG9nb3V0UmVxdWVzdBoZLnZlaWxtbC52MS5Mb2dvdXRSZXNwb25zZRJJCgpHZXRBY2NvdW50EhwudmVpbG1sLnYxLkdldEFjY291bnRSZXF1ZXN0Gh0udmVpbG1sLnYxLkdldEFjY291bnRSZXNwb25zZRJJCgpMaXN0TW9kZWxzEhwudmVpbG1sLnYxLkxpc3RNb2RlbHNSZXF1ZXN0Gh0udmVpbG1sLnYxLkxpc3RNb2RlbHNSZXNwb25zZRJDCghHZXRNb2RlbBIaLnZlaWxtbC52MS5HZXRNb2RlbFJlcXVlc3QaGy52ZWlsbWwudjEuR2V0TW9kZWxSZXNwb25zZRJVCg5QcmVwYXJlUHVibGlzaBIgLnZlaWxtbC52MS5QcmVwYXJlUHVibGlzaFJlcXVlc3QaIS52ZWlsbWwudjEuUHJlcGFyZVB1Ymxpc2hSZXNwb25zZRJCCgdQdWJsaXNoEhkudmVpbG1sLnYxLlB1Ymxpc2hSZXF1ZXN0GhoudmVpbG1sLnYxLlB1Ymxpc2hSZXNwb25zZSgBEkwKC0RlbGV0ZU1vZGVsEh0udmVpbG1sLnYxLkRlbGV0ZU1vZGVsUmVxdWVzdBoeLnZlaWxtbC52MS5EZWxldGVNb2RlbFJlc3BvbnNlEkwKC0dyYW50QWNjZXNzEh0udmVpbG1sLnYxLkdyYW50QWNjZXNzUmVxdWVzdBoeLnZlaWxtbC52MS5HcmFudEFjY2Vzc1Jlc3BvbnNlEk8KDFJldm9rZUFjY2VzcxIeLnZlaWxtbC52MS5SZXZva2VBY2Nlc3NSZXF1ZXN0Gh8udmVpbG1sLnYxLlJldm9rZUFjY2Vzc1Jlc3BvbnNlEkkKCkxpc3RHcmFudHMSHC52ZWlsbWwudjEuTGlzdEdyYW50c1JlcXVlc3QaHS52ZWlsbWwudjEuTGlzdEdyYW50c1Jlc3BvbnNlElgKD0xpc3RBdWRpdEV2ZW50cxIhLnZlaWxtbC52MS5MaXN0QXVkaXRFdmVudHNSZXF1ZXN0GiIudmVpbG1sLnYxLkxpc3RBdWRpdEV2ZW50c1Jlc3BvbnNlQkkKCXZlaWxtbC52MUIPTW9kZWxTdG9yZVByb3RvUAFaHXZlaWxtbC9nZW4vdmVpbG1sL3YxO3ZlaWxtbHYxqgIJVmVpbG1sLlYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_veilml_v1_shape]);
+  fileDesc("Cht2ZWlsbWwvdjEvbW9kZWxfc3RvcmUucHJvdG8SCXZlaWxtbC52MSIoCglIb2xkZXJLZXkSCgoCaWQYASABKAkSDwoHbW9kdWx1cxgCIAEoDCIlCgRQZWVyEgwKBG5hbWUYASABKAkSDwoHYWRkcmVzcxgCIAEoCSJeCgpDcmVkZW50aWFsEg8KB2FjY291bnQYASABKAkSDgoGc2VjcmV0GAIgASgJEi8KC2V4cGlyZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCL6AQoJTW9kZWxJbmZvEg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRITCgtkZXNjcmlwdGlvbhgEIAEoCRIwCgxwdWJsaXNoX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDG93bmVyX2tleV9pZBgGIAEoCRIPCgdjbGFzc2VzGAcgASgNEhIKCnNpemVfYnl0ZXMYCCABKAQSHwoFZ3JhbnQYCSABKAsyEC52ZWlsbWwudjEuR3JhbnQSDQoFbGluZXMYCiABKA0SDQoFd2lkdGgYCyABKA0iggEKBUdyYW50EgwKBHVzZXIYASABKAkSFgoOcmVtYWluaW5nX3Jvd3MYAiABKAQSEQoJdXNlZF9yb3dzGAMgASgEEg8KB3Jldm9rZWQYBCABKAgSLwoLdXBkYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhEKD0Rlc2NyaWJlUmVxdWVzdCLlAQoQRGVzY3JpYmVSZXNwb25zZRIMCgRuYW1lGAEgASgJEg8KB3JlbGVhc2UYAiABKAkSFgoOcnVubmVyX2FkZHJlc3MYAyABKAkSIQoDa2V5GAQgASgLMhQudmVpbG1sLnYxLkhvbGRlcktleRItCgxyZWdpc3RyYXRpb24YBSABKA4yFy52ZWlsbWwudjEuUmVnaXN0cmF0aW9uEh4KBXBlZXJzGAYgAygLMg8udmVpbG1sLnYxLlBlZXISKAoEdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiRQoPUmVnaXN0ZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIcGFzc3dvcmQYAiABKAkSEgoKaW52aXRhdGlvbhgDIAEoCSI9ChBSZWdpc3RlclJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIuCgxMb2dpblJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghwYXNzd29yZBgCIAEoCSI6Cg1Mb2dpblJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIPCg1Mb2dvdXRSZXF1ZXN0IhAKDkxvZ291dFJlc3BvbnNlIhMKEUdldEFjY291bnRSZXF1ZXN0IqsBChJHZXRBY2NvdW50UmVzcG9uc2USDAoEbmFtZRgBIAEoCRIvCgtleHBpcmVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIdmVyc2lvbnMYAyABKA0SFAoMbWF4X3ZlcnNpb25zGAQgASgNEhQKDHN0b3JlZF9ieXRlcxgFIAEoBBIYChBtYXhfc3RvcmVkX2J5dGVzGAYgASgEIlkKEUxpc3RNb2RlbHNSZXF1ZXN0Eg4KBnNlYXJjaBgBIAEoCRINCgVvd25lchgCIAEoCRIRCglwYWdlX3NpemUYAyABKA0SEgoKcGFnZV90b2tlbhgEIAEoCSJTChJMaXN0TW9kZWxzUmVzcG9uc2USJAoGbW9kZWxzGAEgAygLMhQudmVpbG1sLnYxLk1vZGVsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiVQoPR2V0TW9kZWxSZXF1ZXN0Eg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRIUCgxvd25lcl9rZXlfaWQYBCABKAkiKwoHTGlzdGluZxIPCgdjb2x1bW5zGAEgAygJEg8KB2NsYXNzZXMYAiADKAkitQEKEEdldE1vZGVsUmVzcG9uc2USIwoFbW9kZWwYASABKAsyFC52ZWlsbWwudjEuTW9kZWxJbmZvEg4KBnNjaGVtYRgCIAEoDBIfCgVzaGFwZRgDIAEoCzIQLnZlaWxtbC52MS5TaGFwZRImCgh2ZXJzaW9ucxgEIAMoCzIULnZlaWxtbC52MS5Nb2RlbEluZm8SIwoHbGlzdGluZxgFIAEoCzISLnZlaWxtbC52MS5MaXN0aW5nIiUKFVByZXBhcmVQdWJsaXNoUmVxdWVzdBIMCgRuYW1lGAEgASgJImkKFlByZXBhcmVQdWJsaXNoUmVzcG9uc2USDQoFb3duZXIYASABKAkSDAoEbmFtZRgCIAEoCRIPCgd2ZXJzaW9uGAMgASgNEiEKA2tleRgEIAEoCzIULnZlaWxtbC52MS5Ib2xkZXJLZXki2AEKDVB1Ymxpc2hIZWFkZXISDAoEbmFtZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgNEhMKC2Rlc2NyaXB0aW9uGAMgASgJEg4KBnNjaGVtYRgEIAEoDBIfCgVzaGFwZRgFIAEoCzIQLnZlaWxtbC52MS5TaGFwZRIRCglvd25lcl9rZXkYBiABKAwSFQoNaG9sZGVyX2tleV9pZBgHIAEoCRITCgtzZWFsZWRfc2VlZBgIIAEoDBIjCgdsaXN0aW5nGAkgASgLMhIudmVpbG1sLnYxLkxpc3RpbmciWwoOUHVibGlzaFJlcXVlc3QSKgoGaGVhZGVyGAEgASgLMhgudmVpbG1sLnYxLlB1Ymxpc2hIZWFkZXJIABIVCgtjaXBoZXJ0ZXh0cxgCIAEoDEgAQgYKBHBhcnQiNgoPUHVibGlzaFJlc3BvbnNlEiMKBW1vZGVsGAEgASgLMhQudmVpbG1sLnYxLk1vZGVsSW5mbyIzChJEZWxldGVNb2RlbFJlcXVlc3QSDAoEbmFtZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgNIicKE0RlbGV0ZU1vZGVsUmVzcG9uc2USEAoIdmVyc2lvbnMYASADKA0iUgoSR3JhbnRBY2Nlc3NSZXF1ZXN0EgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCRIMCgRyb3dzGAMgASgEEhIKCnJlcXVlc3RfaWQYBCABKAkiNgoTR3JhbnRBY2Nlc3NSZXNwb25zZRIfCgVncmFudBgBIAEoCzIQLnZlaWxtbC52MS5HcmFudCIxChNSZXZva2VBY2Nlc3NSZXF1ZXN0EgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCSI3ChRSZXZva2VBY2Nlc3NSZXNwb25zZRIfCgVncmFudBgBIAEoCzIQLnZlaWxtbC52MS5HcmFudCJIChFMaXN0R3JhbnRzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIk8KEkxpc3RHcmFudHNSZXNwb25zZRIgCgZncmFudHMYASADKAsyEC52ZWlsbWwudjEuR3JhbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIpkBCgpBdWRpdEV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiYKBmFjdGlvbhgCIAEoDjIWLnZlaWxtbC52MS5BdWRpdEFjdGlvbhIMCgRuYW1lGAMgASgJEg8KB3ZlcnNpb24YBCABKA0SDAoEdXNlchgFIAEoCRIMCgRyb3dzGAYgASgEIk0KFkxpc3RBdWRpdEV2ZW50c1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJZChdMaXN0QXVkaXRFdmVudHNSZXNwb25zZRIlCgZldmVudHMYASADKAsyFS52ZWlsbWwudjEuQXVkaXRFdmVudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkqdgoMUmVnaXN0cmF0aW9uEhwKGFJFR0lTVFJBVElPTl9VTlNQRUNJRklFRBAAEhUKEVJFR0lTVFJBVElPTl9PUEVOEAESGAoUUkVHSVNUUkFUSU9OX0lOVklURUQQAhIXChNSRUdJU1RSQVRJT05fQ0xPU0VEEAMqpQEKC0F1ZGl0QWN0aW9uEhwKGEFVRElUX0FDVElPTl9VTlNQRUNJRklFRBAAEhgKFEFVRElUX0FDVElPTl9QVUJMSVNIEAESFwoTQVVESVRfQUNUSU9OX0RFTEVURRACEhYKEkFVRElUX0FDVElPTl9HUkFOVBADEhcKE0FVRElUX0FDVElPTl9SRVZPS0UQBBIUChBBVURJVF9BQ1RJT05fVVNFEAUyoAgKEU1vZGVsU3RvcmVTZXJ2aWNlEkMKCERlc2NyaWJlEhoudmVpbG1sLnYxLkRlc2NyaWJlUmVxdWVzdBobLnZlaWxtbC52MS5EZXNjcmliZVJlc3BvbnNlEkMKCFJlZ2lzdGVyEhoudmVpbG1sLnYxLlJlZ2lzdGVyUmVxdWVzdBobLnZlaWxtbC52MS5SZWdpc3RlclJlc3BvbnNlEjoKBUxvZ2luEhcudmVpbG1sLnYxLkxvZ2luUmVxdWVzdBoYLnZlaWxtbC52MS5Mb2dpblJlc3BvbnNlEj0KBkxvZ291dBIYLnZlaWxtbC52MS5Mb2dvdXRSZXF1ZXN0GhkudmVpbG1sLnYxLkxvZ291dFJlc3BvbnNlEkkKCkdldEFjY291bnQSHC52ZWlsbWwudjEuR2V0QWNjb3VudFJlcXVlc3QaHS52ZWlsbWwudjEuR2V0QWNjb3VudFJlc3BvbnNlEkkKCkxpc3RNb2RlbHMSHC52ZWlsbWwudjEuTGlzdE1vZGVsc1JlcXVlc3QaHS52ZWlsbWwudjEuTGlzdE1vZGVsc1Jlc3BvbnNlEkMKCEdldE1vZGVsEhoudmVpbG1sLnYxLkdldE1vZGVsUmVxdWVzdBobLnZlaWxtbC52MS5HZXRNb2RlbFJlc3BvbnNlElUKDlByZXBhcmVQdWJsaXNoEiAudmVpbG1sLnYxLlByZXBhcmVQdWJsaXNoUmVxdWVzdBohLnZlaWxtbC52MS5QcmVwYXJlUHVibGlzaFJlc3BvbnNlEkIKB1B1Ymxpc2gSGS52ZWlsbWwudjEuUHVibGlzaFJlcXVlc3QaGi52ZWlsbWwudjEuUHVibGlzaFJlc3BvbnNlKAESTAoLRGVsZXRlTW9kZWwSHS52ZWlsbWwudjEuRGVsZXRlTW9kZWxSZXF1ZXN0Gh4udmVpbG1sLnYxLkRlbGV0ZU1vZGVsUmVzcG9uc2USTAoLR3JhbnRBY2Nlc3MSHS52ZWlsbWwudjEuR3JhbnRBY2Nlc3NSZXF1ZXN0Gh4udmVpbG1sLnYxLkdyYW50QWNjZXNzUmVzcG9uc2USTwoMUmV2b2tlQWNjZXNzEh4udmVpbG1sLnYxLlJldm9rZUFjY2Vzc1JlcXVlc3QaHy52ZWlsbWwudjEuUmV2b2tlQWNjZXNzUmVzcG9uc2USSQoKTGlzdEdyYW50cxIcLnZlaWxtbC52MS5MaXN0R3JhbnRzUmVxdWVzdBodLnZlaWxtbC52MS5MaXN0R3JhbnRzUmVzcG9uc2USWAoPTGlzdEF1ZGl0RXZlbnRzEiEudmVpbG1sLnYxLkxpc3RBdWRpdEV2ZW50c1JlcXVlc3QaIi52ZWlsbWwudjEuTGlzdEF1ZGl0RXZlbnRzUmVzcG9uc2VCSQoJdmVpbG1sLnYxQg9Nb2RlbFN0b3JlUHJvdG9QAVoddmVpbG1sL2dlbi92ZWlsbWwvdjE7dmVpbG1sdjGqAglWZWlsbWwuVjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_veilml_v1_shape]);
 
 /**
  * A public Paillier key of the key-holder.
@@ -143,7 +143,8 @@ export type ModelInfo = Message<"veilml.v1.ModelInfo"> & {
   classes: number;
 
   /**
-   * The schema and the ciphertexts together.
+   * The schema and the ciphertexts together. Like `lines` and `width`, it is 0 to a caller who is
+   * neither the owner nor a grantee.
    *
    * @generated from field: uint64 size_bytes = 8;
    */
@@ -587,7 +588,31 @@ export const GetModelRequestSchema: GenMessage<GetModelRequest> = /*@__PURE__*/
   messageDesc(file_veilml_v1_model_store, 17);
 
 /**
- * All that is public of a version.
+ * The names that the catalogue shows of a version. All else in its schema is sealed.
+ *
+ * @generated from message veilml.v1.Listing
+ */
+export type Listing = Message<"veilml.v1.Listing"> & {
+  /**
+   * @generated from field: repeated string columns = 1;
+   */
+  columns: string[];
+
+  /**
+   * @generated from field: repeated string classes = 2;
+   */
+  classes: string[];
+};
+
+/**
+ * Describes the message veilml.v1.Listing.
+ * Use `create(ListingSchema)` to create a new message.
+ */
+export const ListingSchema: GenMessage<Listing> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 18);
+
+/**
+ * One version. Only its owner and those with a grant get the schema and the shape.
  *
  * @generated from message veilml.v1.GetModelResponse
  */
@@ -598,7 +623,7 @@ export type GetModelResponse = Message<"veilml.v1.GetModelResponse"> & {
   model?: ModelInfo | undefined;
 
   /**
-   * JSON, which the cloud does not read.
+   * Sealed under the token, as docs/protocol.md describes. Versions that 0.1.0 published have bare JSON.
    *
    * @generated from field: bytes schema = 2;
    */
@@ -615,6 +640,11 @@ export type GetModelResponse = Message<"veilml.v1.GetModelResponse"> & {
    * @generated from field: repeated veilml.v1.ModelInfo versions = 4;
    */
   versions: ModelInfo[];
+
+  /**
+   * @generated from field: veilml.v1.Listing listing = 5;
+   */
+  listing?: Listing | undefined;
 };
 
 /**
@@ -622,7 +652,7 @@ export type GetModelResponse = Message<"veilml.v1.GetModelResponse"> & {
  * Use `create(GetModelResponseSchema)` to create a new message.
  */
 export const GetModelResponseSchema: GenMessage<GetModelResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 18);
+  messageDesc(file_veilml_v1_model_store, 19);
 
 /**
  * Names the caller's model, which need not exist yet.
@@ -641,7 +671,7 @@ export type PreparePublishRequest = Message<"veilml.v1.PreparePublishRequest"> &
  * Use `create(PreparePublishRequestSchema)` to create a new message.
  */
 export const PreparePublishRequestSchema: GenMessage<PreparePublishRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 19);
+  messageDesc(file_veilml_v1_model_store, 20);
 
 /**
  * What the mask of the next version must be bound to.
@@ -679,7 +709,7 @@ export type PreparePublishResponse = Message<"veilml.v1.PreparePublishResponse">
  * Use `create(PreparePublishResponseSchema)` to create a new message.
  */
 export const PreparePublishResponseSchema: GenMessage<PreparePublishResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 20);
+  messageDesc(file_veilml_v1_model_store, 21);
 
 /**
  * All of an upload but its ciphertexts.
@@ -707,7 +737,7 @@ export type PublishHeader = Message<"veilml.v1.PublishHeader"> & {
   description: string;
 
   /**
-   * JSON of at most 12 MiB.
+   * Sealed under the token. At most 12 MiB, and 14 MiB together with the listing.
    *
    * @generated from field: bytes schema = 4;
    */
@@ -738,6 +768,11 @@ export type PublishHeader = Message<"veilml.v1.PublishHeader"> & {
    * @generated from field: bytes sealed_seed = 8;
    */
   sealedSeed: Uint8Array;
+
+  /**
+   * @generated from field: veilml.v1.Listing listing = 9;
+   */
+  listing?: Listing | undefined;
 };
 
 /**
@@ -745,7 +780,7 @@ export type PublishHeader = Message<"veilml.v1.PublishHeader"> & {
  * Use `create(PublishHeaderSchema)` to create a new message.
  */
 export const PublishHeaderSchema: GenMessage<PublishHeader> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 21);
+  messageDesc(file_veilml_v1_model_store, 22);
 
 /**
  * The header first, then chunks until the shape's ciphertexts are all sent.
@@ -778,7 +813,7 @@ export type PublishRequest = Message<"veilml.v1.PublishRequest"> & {
  * Use `create(PublishRequestSchema)` to create a new message.
  */
 export const PublishRequestSchema: GenMessage<PublishRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 22);
+  messageDesc(file_veilml_v1_model_store, 23);
 
 /**
  * The stored version.
@@ -797,7 +832,7 @@ export type PublishResponse = Message<"veilml.v1.PublishResponse"> & {
  * Use `create(PublishResponseSchema)` to create a new message.
  */
 export const PublishResponseSchema: GenMessage<PublishResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 23);
+  messageDesc(file_veilml_v1_model_store, 24);
 
 /**
  * Names the caller's model.
@@ -823,7 +858,7 @@ export type DeleteModelRequest = Message<"veilml.v1.DeleteModelRequest"> & {
  * Use `create(DeleteModelRequestSchema)` to create a new message.
  */
 export const DeleteModelRequestSchema: GenMessage<DeleteModelRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 24);
+  messageDesc(file_veilml_v1_model_store, 25);
 
 /**
  * What was deleted.
@@ -842,7 +877,7 @@ export type DeleteModelResponse = Message<"veilml.v1.DeleteModelResponse"> & {
  * Use `create(DeleteModelResponseSchema)` to create a new message.
  */
 export const DeleteModelResponseSchema: GenMessage<DeleteModelResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 25);
+  messageDesc(file_veilml_v1_model_store, 26);
 
 /**
  * A budget on the caller's model.
@@ -881,7 +916,7 @@ export type GrantAccessRequest = Message<"veilml.v1.GrantAccessRequest"> & {
  * Use `create(GrantAccessRequestSchema)` to create a new message.
  */
 export const GrantAccessRequestSchema: GenMessage<GrantAccessRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 26);
+  messageDesc(file_veilml_v1_model_store, 27);
 
 /**
  * The grant as it now stands.
@@ -900,7 +935,7 @@ export type GrantAccessResponse = Message<"veilml.v1.GrantAccessResponse"> & {
  * Use `create(GrantAccessResponseSchema)` to create a new message.
  */
 export const GrantAccessResponseSchema: GenMessage<GrantAccessResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 27);
+  messageDesc(file_veilml_v1_model_store, 28);
 
 /**
  * A user of the caller's model.
@@ -924,7 +959,7 @@ export type RevokeAccessRequest = Message<"veilml.v1.RevokeAccessRequest"> & {
  * Use `create(RevokeAccessRequestSchema)` to create a new message.
  */
 export const RevokeAccessRequestSchema: GenMessage<RevokeAccessRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 28);
+  messageDesc(file_veilml_v1_model_store, 29);
 
 /**
  * The grant as it now stands.
@@ -943,7 +978,7 @@ export type RevokeAccessResponse = Message<"veilml.v1.RevokeAccessResponse"> & {
  * Use `create(RevokeAccessResponseSchema)` to create a new message.
  */
 export const RevokeAccessResponseSchema: GenMessage<RevokeAccessResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 29);
+  messageDesc(file_veilml_v1_model_store, 30);
 
 /**
  * The caller's model, and a page.
@@ -972,7 +1007,7 @@ export type ListGrantsRequest = Message<"veilml.v1.ListGrantsRequest"> & {
  * Use `create(ListGrantsRequestSchema)` to create a new message.
  */
 export const ListGrantsRequestSchema: GenMessage<ListGrantsRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 30);
+  messageDesc(file_veilml_v1_model_store, 31);
 
 /**
  * One page of grants, revoked ones too.
@@ -996,7 +1031,7 @@ export type ListGrantsResponse = Message<"veilml.v1.ListGrantsResponse"> & {
  * Use `create(ListGrantsResponseSchema)` to create a new message.
  */
 export const ListGrantsResponseSchema: GenMessage<ListGrantsResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 31);
+  messageDesc(file_veilml_v1_model_store, 32);
 
 /**
  * One thing that happened to a model. Events outlive the model.
@@ -1048,7 +1083,7 @@ export type AuditEvent = Message<"veilml.v1.AuditEvent"> & {
  * Use `create(AuditEventSchema)` to create a new message.
  */
 export const AuditEventSchema: GenMessage<AuditEvent> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 32);
+  messageDesc(file_veilml_v1_model_store, 33);
 
 /**
  * A filter and a page.
@@ -1079,7 +1114,7 @@ export type ListAuditEventsRequest = Message<"veilml.v1.ListAuditEventsRequest">
  * Use `create(ListAuditEventsRequestSchema)` to create a new message.
  */
 export const ListAuditEventsRequestSchema: GenMessage<ListAuditEventsRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 33);
+  messageDesc(file_veilml_v1_model_store, 34);
 
 /**
  * One page of events.
@@ -1103,7 +1138,7 @@ export type ListAuditEventsResponse = Message<"veilml.v1.ListAuditEventsResponse
  * Use `create(ListAuditEventsResponseSchema)` to create a new message.
  */
 export const ListAuditEventsResponseSchema: GenMessage<ListAuditEventsResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 34);
+  messageDesc(file_veilml_v1_model_store, 35);
 
 /**
  * Who may make an account.
@@ -1260,7 +1295,7 @@ export const ModelStoreService: GenService<{
     output: typeof ListModelsResponseSchema;
   },
   /**
-   * Returns one version with its schema, and lists the model's other versions.
+   * Returns one version with its listing, and lists the model's other versions.
    *
    * @generated from rpc veilml.v1.ModelStoreService.GetModel
    */
