@@ -21,6 +21,7 @@ _TABLE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "names": ("Names for the columns of a table without a header.", {"metavar": "A,B,C"}),
     "separator": ("One character, tab, space or none. Detected by default.", {"metavar": "SEP"}),
     "decimal": ("The decimal mark. Detected by default.", {"type": click.Choice([".", ","])}),
+    "date_order": ("The order in dates such as 01/02/2024.", {"type": click.Choice(["dmy", "mdy"])}),
     "encoding": ("The text encoding, such as cp1252.", {"metavar": "NAME"}),
     "sheet": ("The sheet of a workbook, by name or number.", {"metavar": "SHEET"}),
 }

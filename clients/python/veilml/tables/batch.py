@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml.tables.cells import MISSING, Cell, as_text, fold, plain, shown, typed
+from veilml.tables.amounts import PERCENT
+from veilml.tables.cells import MISSING, Cell, Formatted, Uncalculated, as_text, fold, plain, shown, typed
+from veilml.tables.dates import date_objection, date_readings, day_number
+from veilml.tables.gaps import Gap
+from veilml.tables.notation import amount_of
 from veilml.tables.table import Table
 from veilml_core.errors import InputError
 
@@ -26,8 +31,24 @@ def factorise(cells: list[Any]) -> tuple[list[Any], Codes]:
     return list(indices), np.fromiter(map(indices.__getitem__, cells), np.intp, len(cells))
 
 
+def _is_absent(meaning: Cell, absent: set[Cell]) -> bool:
+    return meaning is None or meaning in NOT_A_NUMBER or meaning in absent
+
+
+class CellError(InputError):
+    """One bad cell. `place` is its line and its column's position, and `problem` is what is wrong."""
+
+    line: int
+    place: tuple[int, int]
+    column: str
+    problem: str
+
+
 class Batch:
-    """`lines` holds each row's line in a text file, row in a sheet, or else its place counting from 1."""
+    """`lines` holds each row's line in a text file, row in a sheet, or else its place counting from 1.
+
+    `gaps` are the empty rows that were skipped above its rows.
+    """
 
     def __init__(
         self,
@@ -35,9 +56,11 @@ class Batch:
         lines: Sequence[int],
         column_at: Callable[[int], Column],
         block: NDArray[Any] | None = None,
+        gaps: Sequence[Gap] = (),
     ) -> None:
         self.table = table
         self.lines = lines
+        self.gaps = gaps
         self.column_at = column_at
         self._block = block  # all the columns, where they are one array of numbers
 
@@ -46,7 +69,24 @@ class Batch:
 
     def column(self, name: str) -> Column:
         """The cells as the source holds them."""
-        return self.column_at(self.table.position(name))
+        column = self.column_at(self.table.position(name))
+        return self._sheet_values(name, column) if self.table.is_sheet else column
+
+    def _sheet_values(self, name: str, column: Column) -> Column:
+        kinds = list(map(type, column))
+        if Uncalculated in kinds:
+            row = kinds.index(Uncalculated)
+            problem = f"in cell {column[row].address} is a formula that was never calculated"
+            raise self.error(row, name, problem, "Open the workbook in a spreadsheet, and save it again.")
+        return list(map(plain, column)) if Formatted in kinds else column
+
+    def part(self, start: int, stop: int) -> "Batch":
+        """The rows from `start` up to `stop`."""
+        block = None if self._block is None else self._block[start:stop]
+        gaps = [replace(gap, row=gap.row - start) for gap in self.gaps if start <= gap.row < stop]
+        return Batch(
+            self.table, self.lines[start:stop], lambda at: self.column_at(at)[start:stop], block, gaps
+        )
 
     def cells(self, names: Sequence[str]) -> list[tuple[Cell, ...]]:
         """Plain cells by row, for a batch so small that arrays would not pay."""
@@ -78,6 +118,13 @@ class Batch:
         except TypeError:
             return list(map(as_text, column))
 
+    def copied(self, name: str) -> list[str]:
+        """The cells as their file shows them, to stand beside the results."""
+        if not self.table.is_sheet:
+            return self.texts(name)
+        column = self.column_at(self.table.position(name))
+        return [cell.text if isinstance(cell, Formatted) else as_text(cell) for cell in column]
+
     def as_number(self, cell: Cell) -> float | None:
         """The finite number that a plain cell holds or spells, if any."""
         try:
@@ -94,6 +141,8 @@ class Batch:
             type(column[0]) in _NUMBER_TYPES and _NUMBER_TYPES.issuperset(map(type, column))
         ):
             numbers = self.table.notation.quick_numbers(column)
+            if numbers is None:
+                numbers = self.table.notation.quick_amounts(column)
         else:
             try:
                 numbers = np.array(column, np.float64)
@@ -120,11 +169,48 @@ class Batch:
             if isinstance(meaning, bool):
                 numbers[index] = meaning
             else:
-                wrong[index] = not (meaning is None or meaning in NOT_A_NUMBER or meaning in absent)
+                wrong[index] = not _is_absent(meaning, absent)
         if wrong.any():
             row = int(wrong[codes].argmax())
             raise self.error(row, name, *self.table.notation.objection(as_text(values[codes[row]])))
+        self._check_units(name, values, numbers, codes)
         return numbers[codes]
+
+    def _check_units(self, name: str, values: list[Cell], numbers: Floats, codes: Codes) -> None:
+        """Two currencies cannot be compared, and a bare 7 among percentages could be 7% or 700%."""
+        units = [amount_of(value).unit if isinstance(value, str) else "" for value in values]
+        usual = next(filter(None, units), None)
+        for code, unit in enumerate(units if usual else ()):
+            if unit != usual and (unit or (usual == PERCENT and abs(numbers[code]) > 1)):
+                problem = f"is not in {usual}, as other values of the column are"
+                hint = "Give the whole column in one unit."
+                raise self.error(int((codes == code).argmax()), name, problem, hint)
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether most of the cells that are not missing spell dates."""
+        if self.quick_numbers(name) is not None:
+            return False
+        values, codes = self.distinct(name)
+        is_date = np.array([bool(date_readings(as_text(value))) for value in values])
+        is_present = np.array([not _is_absent(typed(value), set()) for value in values])
+        return bool(2 * is_date[codes].sum() > is_present[codes].sum())
+
+    def dates(self, name: str, missing: Iterable[Cell] = ()) -> Floats:
+        """Days since 1970-01-01, and NaN where missing."""
+        absent = set(map(typed, missing))
+        values, codes = self.distinct(name)
+        order = self.table.date_order
+        days = np.array([day_number(as_text(value), order) for value in values], np.float64)
+        for code in np.flatnonzero(np.isnan(days)).tolist():
+            if _is_absent(typed(values[code]), absent):
+                continue
+            text = as_text(values[code])
+            if not order and date_readings(text):
+                order = self.table.date_order_shown(name)
+            if (day := day_number(text, order)) is None:
+                raise self.error(int((codes == code).argmax()), name, *date_objection(text, order))
+            days[code] = day
+        return days[codes]
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """[rows, names] numbers, NaN where missing."""
@@ -140,10 +226,14 @@ class Batch:
     def where(self, row: int) -> str:
         return f"{self.table.row_word} {self.lines[row]} of {self.table.source}"
 
-    def error(self, row: int, name: str, problem: str, hint: str | None = None) -> InputError:
+    def error(self, row: int, name: str, problem: str, hint: str | None = None) -> CellError:
         """`problem` continues a sentence whose subject is the value: "is not a number"."""
-        value = shown(self.column(name)[row])
-        return InputError(f"{self.where(row)}, column {shown(name)}: {value} {problem.rstrip('.')}.", hint)
+        position = self.table.position(name)
+        problem = f"{shown(self.column_at(position)[row])} {problem.rstrip('.')}."
+        error = CellError(f"{self.where(row)}, column {shown(name)}: {problem}", hint)
+        error.line, error.column, error.problem = self.lines[row], name, problem
+        error.place = error.line, position
+        return error
 
 
 def flat_batch(table: Table, lines: Sequence[int], cells: list[Any]) -> Batch:

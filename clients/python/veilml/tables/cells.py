@@ -5,6 +5,7 @@ import decimal
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,22 @@ _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _TIDYING = _INVISIBLE | _FULL_WIDTH
 _LONGEST_SHOWN = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Formatted:
+    """A sheet's number that is shown in a form of its own, such as 15%."""
+
+    value: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Uncalculated:
+    """A sheet's formula that has no saved result."""
+
+    address: str
+    text: str
 
 
 def plain(cell: object) -> Cell:
@@ -35,6 +52,10 @@ def plain(cell: object) -> Cell:
         return float(cell) if cell == cell else None
     if type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant"):  # by name, to leave pandas unloaded
         return None
+    if isinstance(cell, Formatted):
+        return cell.value
+    if isinstance(cell, Uncalculated):
+        return cell.text
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace").strip()
     if isinstance(cell, datetime.datetime):

@@ -7,7 +7,9 @@ from functools import partial
 from itertools import chain, repeat
 from typing import IO
 
+from veilml.tables.gaps import EmptyRows
 from veilml.tables.header import HEADER_SEARCH_ROWS, extent, find_header, usual
+from veilml.tables.notation import readings
 from veilml.tables.records import Chunk, Record, RecordTable
 from veilml.tables.table import Options
 from veilml.tables.text_file import TextFile
@@ -82,6 +84,8 @@ class DelimitedTable(RecordTable):
         by_name = options.header and options.landmarks
         if by_name and not best_score[0] and len(options.landmarks) == 1 and self._is_one_column(options):
             return WHOLE_LINE
+        if (best == WHOLE_LINE or (by_name and not best_score[0])) and self._is_spaced(options):
+            return " "
         if failure and not (best_score[0] if by_name else best_score[1] or lone_column):
             raise failure
         return best
@@ -93,10 +97,32 @@ class DelimitedTable(RecordTable):
             return False
         return bool(rows) and find_header(rows, options.landmarks)[1] == 1
 
-    def _chunks(self) -> Iterator[Chunk]:
+    def _is_spaced(self, options: Options) -> bool:
+        """Sentences have spaces too, so every row must split alike, and show the wanted names or numbers."""
+        try:
+            rows = [row for _, row in self._sample(" ", HEADER_SEARCH_ROWS)]
+        except InputError:
+            return False
+        if not rows:
+            return False
+        index, matches = find_header(rows, options.landmarks) if options.header else (0, 0)
+        width, *other_widths = set(map(extent, rows[index:]))
+        if other_widths or width == 1:
+            return False
+        if matches:
+            return len(rows) > index + 1
+        if expected := len(options.names or options.columns):
+            return expected > 1 and (width == expected or self._has_numbers(rows))
+        return self._has_numbers(rows)
+
+    @staticmethod
+    def _has_numbers(rows: list[list[str]]) -> bool:
+        return 2 * sum(bool(readings(cell)) for cell in rows[-1]) >= extent(rows[-1])
+
+    def _chunks(self, empty_rows: EmptyRows) -> Iterator[Chunk]:
         text = self._open()
         while text.lines_read < self.header_line and (block := text.block(0)):
-            yield self._even(text.records(block, self._separator))
+            yield self._even(text.records(block, self._separator), empty_rows)
         while True:
             first = text.lines_read + 1
             if not (block := text.block()):
@@ -104,13 +130,15 @@ class DelimitedTable(RecordTable):
             if cells := self._regular_cells(block):
                 yield range(first, text.lines_read + 1), cells
             else:
-                yield self._even(text.records(block, self._separator))
+                yield self._even(text.records(block, self._separator), empty_rows)
 
     def _regular_cells(self, block: str) -> list[str] | None:
         """The cells of a block whose every line is one full row, found with no step for each row."""
         separator, width = self._separator, len(self.names)
         lines = block.split("\n")[:-1]
         if '"' in block or separator == " ":
+            if separator == " ":
+                lines = list(map(str.strip, lines))
             try:
                 rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
             except csv.Error:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from veilml.tables.batch import Batch, Column, flat_batch
-from veilml.tables.header import header_of, positional_names
+from veilml.tables.header import header_of, positional_names, without_stored_index
 from veilml.tables.table import Options, Table
 from veilml_core.errors import InputError
 
@@ -172,7 +172,9 @@ def open_memory(data: Any, options: Options) -> Table:
     if hasattr(data, "__arrow_c_stream__"):  # Arrow, Polars and the like, whose columns have names
         import pyarrow
 
-        return _from_mapping(pyarrow.table(data).to_pydict(), options)
+        columns = pyarrow.table(data).to_pydict()
+        names = without_stored_index(list(columns), options.columns)
+        return _from_mapping({name: columns[name] for name in names}, options)
     if hasattr(data, "__array__") or hasattr(data, "tocsr"):
         array = data.tocsr() if hasattr(data, "tocsr") else np.asanyarray(data)
         if array.dtype.names:

@@ -1,4 +1,4 @@
-"""Numbers as a file spells them: with a decimal point or comma, and perhaps marks between thousands."""
+"""Numbers as a file spells them: a decimal point or comma, and perhaps grouped thousands or a unit."""
 
 import math
 import re
@@ -8,33 +8,49 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from veilml.tables.amounts import PERCENT, Amount, split_amount
 from veilml.tables.cells import MISSING, tidy
 
 LONGEST_NUMBER = 400
 _AS_NAN = dict.fromkeys(MISSING, "nan")
+_POINT_CURRENCIES = frozenset({"$", "US$", "£", "¥", "\uffe5", "₹"})
 _SIGNS = str.maketrans("\u2212\u2019", "-'")
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+"
+    if mark == ".":
+        grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # lakhs and crores
     return re.compile(rf"[+-]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_DOLLARS = re.compile(r"(?:(?:-?\$(?:[1-9]\d{0,2}(?:,\d{3})+|\d{1,20})(?:\.\d+)?)?\n)*+")
+_PERCENTAGES = re.compile(r"(?:(?:-?\d{1,20}(?:\.\d+)?%)?\n)*+")
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
-def readings(text: str) -> dict[str, float]:
-    """The text's value under each decimal mark that it fits."""
+def amount_of(text: str) -> Amount:
+    """The text's number and unit. Any other text is given back whole, as the number."""
     if len(text) > LONGEST_NUMBER:
-        return {}
+        return Amount("", "", False)
     if not (text.isascii() and text.isprintable()):
         text = tidy(text.translate(_SIGNS))
-    return {
-        mark: value
-        for mark, pattern in _PATTERNS.items()
-        if pattern.fullmatch(text) and math.isfinite(value := float(text.translate(_TO_PYTHON[mark])))
-    }
+    return split_amount(text) or Amount(text, "", False)
+
+
+def _value(amount: Amount, mark: str) -> float | None:
+    if not _PATTERNS[mark].fullmatch(amount.number):
+        return None
+    # Dividing by 100 would round twice, so that 1.1% and 0.011 differ.
+    value = float(amount.number.translate(_TO_PYTHON[mark]) + ("e-2" if amount.unit == PERCENT else ""))
+    return value if math.isfinite(value) else None
+
+
+def readings(text: str) -> dict[str, float]:
+    """The text's value under each decimal mark that it fits. 5% is 0.05, as it is in a spreadsheet."""
+    amount = amount_of(text)
+    return {mark: value for mark in _PATTERNS if (value := _value(amount, mark)) is not None}
 
 
 @dataclass(frozen=True)
@@ -48,7 +64,7 @@ class Notation:
     def of_sample(cls, cells: Iterable[object], *, point_first: bool) -> "Notation":
         """The mark is the one that cells such as 0.125 or 12,5 show, if they all agree."""
         marked = {cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)}
-        if point_first and not any("," in cell for cell in marked):
+        if point_first and not any("," in cell or "€" in cell for cell in marked):
             return cls()
         fits = {cell: fit for cell in marked if (fit := readings(cell.strip()))}
         marks = {mark for fit in fits.values() if len(fit) == 1 for mark in fit}
@@ -57,11 +73,18 @@ class Notation:
         return cls(marks.pop()) if len(marks) == 1 else cls(None, point_first)
 
     def number(self, text: str) -> float | None:
-        values = readings(text)
-        if self.mark or (self.point_first and "," not in text):
-            return values.get(self.mark or ".")
-        meanings = set(values.values())
+        amount = amount_of(text)
+        if mark := self.mark or self._usual_mark(amount):
+            return _value(amount, mark)
+        meanings = {_value(amount, mark) for mark in _PATTERNS} - {None}
         return meanings.pop() if len(meanings) == 1 else None
+
+    def _usual_mark(self, amount: Amount) -> str | None:
+        """$1,200 is over a thousand wherever it is written so, but 1.200 € can be either."""
+        if amount.unit_is_first and amount.unit in _POINT_CURRENCIES:
+            return "." if _PATTERNS["."].fullmatch(amount.number) else None
+        is_plain = amount.unit in ("", PERCENT) and "," not in amount.number
+        return "." if self.point_first and is_plain else None
 
     def objection(self, text: str) -> tuple[str, str]:
         """Why the text is no number here, and the fix."""
@@ -89,3 +112,19 @@ class Notation:
                 return np.fromiter(map(float, map(_AS_NAN.get, pointed, pointed)), np.float64, len(texts))
         except (TypeError, ValueError):
             return None
+
+    def quick_amounts(self, texts: Sequence[str]) -> NDArray[np.float64] | None:
+        """The same for a column in one plain style, such as $1,200.50 or 12.5%."""
+        try:
+            joined = "\n".join(texts) + "\n"
+        except TypeError:
+            return None
+        if self.mark == "," or joined.count("\n") != len(texts):
+            return None
+        if _DOLLARS.fullmatch(joined):
+            bare = joined.replace("$", "").replace(",", "")
+        elif (self.mark or self.point_first) and _PERCENTAGES.fullmatch(joined):
+            bare = joined.replace(PERCENT, "e-2")
+        else:
+            return None
+        return Notation(".").quick_numbers(bare.split("\n")[:-1])

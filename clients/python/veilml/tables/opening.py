@@ -4,19 +4,17 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import IO, Any
 
+from veilml.tables import formats
 from veilml.tables.cells import shown
+from veilml.tables.dates import ORDERS
 from veilml.tables.memory import open_memory
 from veilml.tables.table import Options, Table
 from veilml_core.errors import InputError
 
 SPOOL_BYTES = 8 << 20
-_OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old (xls) or password-protected workbook",
-    b"\x1f\x8b": "compressed with gzip",
-    b"%PDF-": "a PDF document",
-}
 
 
 def open_table(
@@ -30,6 +28,7 @@ def open_table(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    date_order: str | None = None,
 ) -> Table:
     """Open a path, "-" for standard input, an open file, or rows in memory. A Table is returned as it is.
 
@@ -42,17 +41,27 @@ def open_table(
         return source
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
+    if date_order not in (None, *ORDERS):
+        raise InputError(f"The order of dates is 'dmy' or 'mdy', not {date_order!r}.")
     given = () if names is None else tuple(names.split(",") if isinstance(names, str) else names)
     wanted = () if columns is None else columns
     options = Options(
-        wanted, header and not given, given, separator, decimal, encoding, sheet, landmarks or wanted
+        wanted,
+        header and not given,
+        given,
+        separator,
+        decimal,
+        encoding,
+        sheet,
+        landmarks or wanted,
+        date_order,
     )
     if not (isinstance(source, str | os.PathLike) or callable(getattr(source, "read", None))):
         return open_memory(source, options)
     with ExitStack() as resources:
         name = _name(source)
         try:
-            table = _open_file(_seekable(source, options, resources), name, options)
+            table = _open_file(_seekable(source, options, resources), name, options, resources)
         except OSError as error:
             hint = "Check the path." if isinstance(error, FileNotFoundError) else None
             raise InputError(f"Cannot read {name}: {error.strerror or error}.", hint) from None
@@ -69,6 +78,12 @@ def _name(source: Any) -> str:
     return name if name.isprintable() and name else shown(name)
 
 
+def _temporary_file(resources: ExitStack) -> IO[bytes]:
+    from tempfile import SpooledTemporaryFile
+
+    return resources.enter_context(SpooledTemporaryFile(SPOOL_BYTES))
+
+
 def _seekable(source: Any, options: Options, resources: ExitStack) -> IO[bytes]:
     """A file that can be read from its start again and again: a pipe is copied first."""
     if isinstance(source, str) and source == "-":
@@ -81,9 +96,7 @@ def _seekable(source: Any, options: Options, resources: ExitStack) -> IO[bytes]:
     is_text = isinstance(source.read(0), str)
     if not is_text and hasattr(source, "seekable") and source.seekable() and source.tell() == 0:
         return source
-    from tempfile import SpooledTemporaryFile
-
-    copy = resources.enter_context(SpooledTemporaryFile(SPOOL_BYTES))  # noqa: SIM115
+    copy = _temporary_file(resources)
     try:
         while data := source.read(1 << 20):
             copy.write(data.encode() if is_text else data)
@@ -94,11 +107,17 @@ def _seekable(source: Any, options: Options, resources: ExitStack) -> IO[bytes]:
     return copy
 
 
-def _open_file(file: IO[bytes], name: str, options: Options) -> Table:
-    """The content tells the format, since standard input and uploads have no extension to trust."""
+def _start(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = file.read(8)
-    if start.startswith(b"PK\x03\x04"):
+    return file.read(formats.START_BYTES)
+
+
+def _open_file(file: IO[bytes], name: str, options: Options, resources: ExitStack) -> Table:
+    """The content tells the format, since standard input and uploads have no extension to trust."""
+    file = formats.unpack(file, _start(file), name, partial(_temporary_file, resources))
+    start = _start(file)
+    formats.refuse_other_format(start, name)
+    if start.startswith(formats.ZIP):
         from veilml.tables.workbook import SheetTable
 
         return SheetTable(file, name, options)
@@ -106,9 +125,10 @@ def _open_file(file: IO[bytes], name: str, options: Options) -> Table:
         from veilml.tables.parquet import ParquetTable
 
         return ParquetTable(file, name, options)
-    for signature, kind in _OTHER_FORMATS.items():
-        if start.startswith(signature):
-            raise InputError(f"Cannot read {name}: it is {kind}.", "Give it as plain CSV, xlsx or Parquet.")
+    if formats.is_json_lines(start) and not options.separator:
+        from veilml.tables.json_lines import JsonLinesTable
+
+        return JsonLinesTable(file, name, options)
     from veilml.tables.delimited import DelimitedTable
 
     return DelimitedTable(file, name, options)

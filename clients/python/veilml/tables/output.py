@@ -7,11 +7,13 @@ from typing import IO, Any
 import numpy as np
 
 from veilml.tables.cells import as_text
+from veilml.tables.gaps import Gap, fill_gaps
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _HARMLESS = re.compile(r"[+-](?:[\d.,]+(?:[eE][+-]?\d+)?)?")  # a signed number, or a sign alone
 _QUOTED = re.compile(r'[",;\t\r\n]')  # a spreadsheet may split on any of the usual separators
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_EMPTY_CELL = '""'  # alone on its line, since a blank line would not count as a row
 _ORDINARY = re.compile(r"[\w.]*")
 
 
@@ -45,10 +47,13 @@ class CsvWriter:
         fields = {text: self._field(text) for text in distinct}
         return list(map(fields.__getitem__, cells))
 
-    def write(self, *columns: Sequence[Any] | np.ndarray[Any, Any]) -> None:
-        """Add rows, given as one list or array for each column."""
+    def write(self, *columns: Sequence[Any] | np.ndarray[Any, Any], gaps: Sequence[Gap] = ()) -> None:
+        """Add rows, given as one list or array for each column, and keep the input's empty rows in place."""
         fields = list(map(self._fields, columns))
         if len(fields) == 1 and "" in fields[0]:
-            fields = [[field or '""' for field in fields[0]]]  # a blank line would not count as a row
+            fields = [[field or _EMPTY_CELL for field in fields[0]]]
         if fields and fields[0]:
-            self._stream.write("\n".join(map(",".join, zip(*fields, strict=True))) + "\n")
+            lines = list(map(",".join, zip(*fields, strict=True)))
+            if gaps:
+                lines = fill_gaps(lines, gaps, row=["," * (len(fields) - 1) or _EMPTY_CELL], blank=[""])
+            self._stream.write("\n".join(lines) + "\n")

@@ -9,7 +9,7 @@ import pyarrow
 import pyarrow.parquet
 
 from veilml.tables.batch import Batch, Column
-from veilml.tables.header import Header
+from veilml.tables.header import Header, without_stored_index
 from veilml.tables.table import Options, Table
 from veilml_core.errors import InputError
 
@@ -21,7 +21,10 @@ class ParquetTable(Table):
         self.source = source
         with self._reading():
             self._file = pyarrow.parquet.ParquetFile(file, buffer_size=READ_BUFFER_BYTES, pre_buffer=False)
-            names = self._file.schema_arrow.names
+            stored = self._file.schema_arrow.names
+        names = without_stored_index(stored, options.columns)
+        kept = set(names)
+        self._stored_positions = [position for position, name in enumerate(stored) if name in kept]
         super().__init__(source, Header(names), options)
 
     @contextmanager
@@ -32,7 +35,7 @@ class ParquetTable(Table):
             raise InputError(f"The Parquet file {self.source} is damaged.", "Export it again.") from None
 
     def _column(self, rows: Any, position: int) -> Column:
-        column, kinds = rows.column(position), pyarrow.types
+        column, kinds = rows.column(self._stored_positions[position]), pyarrow.types
         with self._reading():
             if kinds.is_floating(column.type) or (kinds.is_integer(column.type) and not column.null_count):
                 return column.to_numpy()

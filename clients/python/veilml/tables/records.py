@@ -7,6 +7,7 @@ from typing import Any
 
 from veilml.tables.batch import Batch
 from veilml.tables.cells import shown
+from veilml.tables.gaps import EmptyRows
 from veilml.tables.header import Header, check_is_header, extent, find_header, positional_names, usual
 from veilml.tables.notation import Notation
 from veilml.tables.table import Options, Table
@@ -60,9 +61,8 @@ def _title_rows(sample: list[Record]) -> int:
 
 
 class RecordTable(Table):
-    """`sample` holds the first rows that are not empty."""
+    """`sample` holds the first rows that are not empty. A sheet leaves out the empty cells at a row's end."""
 
-    short_rows_are_whole = False  # a sheet leaves out the empty cells at a row's end
     uneven_hint = "Give that column a name, or clear the cell."
 
     def __init__(self, source: str, sample: list[Record], options: Options, *, point_first: bool) -> None:
@@ -91,28 +91,30 @@ class RecordTable(Table):
     def _header_cells(self, header: list[Any], rows: list[list[Any]]) -> list[Any]:
         """Unnamed columns at the end count only if they hold something."""
         width = max(map(extent, [header, *rows]))
-        padding = [None] * (width - len(header)) if self.short_rows_are_whole else []
+        padding = [None] * (width - len(header)) if self.is_sheet else []
         return header[:width] + padding
 
     def _width(self, rows: list[list[Any]], expected: int) -> int:
         """Without a header, empty cells at the end of every row are columns only if they are expected."""
         filled = max(map(extent, rows))
-        most = max(filled, expected) if self.short_rows_are_whole else usual(list(map(len, rows)))
+        most = max(filled, expected) if self.is_sheet else usual(list(map(len, rows)))
         return expected if filled < expected <= most else min(filled, most)
 
     @abstractmethod
-    def _chunks(self) -> Iterator[Chunk]:
-        """The rows below the header."""
+    def _chunks(self, empty_rows: EmptyRows) -> Iterator[Chunk]:
+        """The rows below the header. The empty ones go to `empty_rows` instead."""
 
-    def _even(self, records: Iterable[Record]) -> Chunk:
-        """Drop empty rows, and bring the others to the header's width."""
+    def _even(self, records: Iterable[Record], empty_rows: EmptyRows) -> Chunk:
+        """Set empty rows aside, and bring the others to the header's width."""
         width = len(self.names)
         lines, cells = [], []
         for line, row in records:
-            filled = extent(row)
-            if not filled or line <= self.header_line:
+            if line <= self.header_line:
                 continue
-            if filled > width or (len(row) < width and not self.short_rows_are_whole):
+            if not (filled := extent(row)):
+                empty_rows.add(range(line, line + 1), blank=len(row) < min(2, width))
+                continue
+            if filled > width or (len(row) < width and not self.is_sheet):
                 raise self._uneven(line, row)
             lines.append(line)
             cells += row[:width] + [None] * (width - len(row))
@@ -131,15 +133,15 @@ class RecordTable(Table):
 
     def _batches(self, size: int) -> Iterator[Batch]:
         width = len(self.names)
-        held = _HeldRows(width)
-        for lines, cells in self._chunks():
+        held, empty_rows = _HeldRows(width), EmptyRows()
+        for lines, cells in self._chunks(empty_rows):
             start = 0
             while start < len(lines):
                 end = start + size - len(held.lines)
                 held.add(lines[start:end], cells[start * width : end * width])
                 start = end
                 if len(held.lines) == size:
-                    yield Batch(self, held.lines, held.column)
+                    yield Batch(self, held.lines, held.column, gaps=empty_rows.take(held.lines))
                     held = _HeldRows(width)
         if held.lines:
-            yield Batch(self, held.lines, held.column)
+            yield Batch(self, held.lines, held.column, gaps=empty_rows.take(held.lines))

@@ -9,10 +9,13 @@ from itertools import islice
 from typing import IO, Any
 
 import openpyxl
+from defusedxml import ElementTree
 
-from veilml.tables.cells import fold, listed, plain, shown
+from veilml.tables.cells import Uncalculated, fold, listed, shown
+from veilml.tables.gaps import EmptyRows
 from veilml.tables.header import extent, find_header
 from veilml.tables.records import Chunk, Record, RecordTable
+from veilml.tables.sheet_cells import cell_value
 from veilml.tables.table import Options
 from veilml_core.errors import InputError, Reason
 
@@ -22,7 +25,6 @@ MAX_PACKING_RATIO = 100  # real workbooks reach about 30
 SMALL_BYTES = 4 << 20
 MAX_SHEET_ROWS = 1 << 20  # Excel's own limit
 CHUNK_ROWS = 500
-UNCALCULATED = "=(a formula that was never calculated)"
 
 
 @contextmanager
@@ -52,13 +54,6 @@ def _check_size(file: IO[bytes], source: str) -> None:
         )
 
 
-def _value(cell: Any) -> Any:
-    value = cell.value
-    if type(value) is int and set(cell.number_format) == {"0"} and len(cell.number_format) > len(str(value)):
-        return str(value).zfill(len(cell.number_format))  # an id or postcode, shown with leading zeros
-    return plain(value)
-
-
 class _Workbook:
     def __init__(self, file: IO[bytes], source: str) -> None:
         self._file = file
@@ -71,6 +66,20 @@ class _Workbook:
         """Only the formulas' view tells an uncalculated cell from an empty one, so both views are needed."""
         return openpyxl.load_workbook(self._file, read_only=True, keep_links=False, data_only=True)
 
+    @cached_property
+    def _awaits_calculation(self) -> bool:
+        """Read from the XML, since openpyxl reports this flag as set wherever it is absent."""
+        with zipfile.ZipFile(self._file) as archive:
+            settings = ElementTree.fromstring(archive.read("xl/workbook.xml")).find("{*}calcPr")
+        return settings is not None and settings.get("fullCalcOnLoad") in ("1", "true")
+
+    def _result(self, formula: Any, saved: Any) -> Any:
+        """A program that cannot calculate saves no result, or saves 0 and asks for a calculation."""
+        is_absent = saved.value is None and saved.data_type == "n"
+        if is_absent or (saved.data_type == "n" and saved.value == 0 and self._awaits_calculation):
+            return Uncalculated(formula.coordinate, str(getattr(formula.value, "text", formula.value)))
+        return cell_value(saved)
+
     @staticmethod
     def _rows(sheet: Any) -> Iterator[tuple[int, Any]]:
         sheet.reset_dimensions()  # some writers state a wrong size, which would cut the table short
@@ -82,15 +91,12 @@ class _Workbook:
         for number, cells in self._rows(self._book[title]):
             if number > MAX_SHEET_ROWS:
                 raise InputError(f"A sheet of {self.source} has more rows than Excel allows.")
-            row = list(map(_value, cells))
+            row = list(map(cell_value, cells))
             if formulas := [index for index, cell in enumerate(cells) if cell.data_type == "f"]:
                 results = results or self._rows(self._results[title])
                 calculated = next(found for at, found in results if at == number)
                 for index in formulas:
-                    cell = calculated[index]
-                    row[index] = (
-                        UNCALCULATED if cell.value is None and cell.data_type == "n" else _value(cell)
-                    )
+                    row[index] = self._result(cells[index], calculated[index])
             if filled := extent(row):
                 yield number, row[:filled]
 
@@ -119,7 +125,7 @@ class _Workbook:
 
 
 class SheetTable(RecordTable):
-    short_rows_are_whole = True
+    is_sheet = True
 
     def __init__(self, file: IO[bytes], source: str, options: Options) -> None:
         with _reading(source):
@@ -127,12 +133,17 @@ class SheetTable(RecordTable):
             self._title, self._sample = self._workbook.choose(options)
         super().__init__(source, self._sample, options, point_first=False)
 
-    def _chunks(self) -> Iterator[Chunk]:
+    def _chunks(self, empty_rows: EmptyRows) -> Iterator[Chunk]:
         whole = len(self._sample) < CHUNK_ROWS
         records = iter(self._sample) if whole else self._workbook.records(self._title)
+        expected = self.header_line + 1
         while True:
             with _reading(self.source):
                 chunk = list(islice(records, CHUNK_ROWS))
             if not chunk:
                 return
-            yield self._even(chunk)
+            for line, _ in chunk:
+                if line > expected:
+                    empty_rows.add(range(expected, line), blank=False)
+                expected = max(expected, line + 1)
+            yield self._even(chunk, empty_rows)

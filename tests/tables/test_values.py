@@ -1,0 +1,98 @@
+"""Money, percentages and dates, and the report of several bad cells."""
+
+import datetime
+import json
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.tables.reading import numbers, table_of
+from veilml import InputError
+from veilml.tables import Batch, open_table, read_all
+from veilml.tables.dates import as_iso
+
+VECTORS = json.loads((Path(__file__).parents[1] / "vectors" / "cells.json").read_text())
+
+
+@pytest.mark.parametrize("kind", ["numbers", "dates"])
+def test_the_cells_that_every_client_reads_alike(kind):
+    def read(cell):
+        [batch] = open_table([[cell]], columns=["x"]).batches()
+        try:
+            [value] = getattr(batch, kind)("x").tolist()
+        except InputError as error:
+            return error.reason.name
+        return None if np.isnan(value) else value
+
+    assert {cell: read(cell) for cell in VECTORS[kind]} == VECTORS[kind]
+
+
+@given(st.lists(st.from_regex(r"-?\$[0-9,]{1,7}(\.[0-9]{1,3})?|[0-9.]{1,5}%|", fullmatch=True), min_size=1))
+def test_the_quick_reading_of_amounts_agrees_with_the_careful_one(cells):
+    [batch] = open_table({"x": cells}).batches()
+    if (quick := batch.quick_numbers("x")) is not None:
+        np.testing.assert_array_equal(quick, np.array(list(map(batch.as_number, cells)), float))
+
+
+def test_amounts_follow_the_files_decimal_mark():
+    table = table_of("price;share\n1.200,50 €;12,5 %\n1.200 €;5%\n")
+    assert numbers(table, "price", "share") == [[1200.5, 0.125], [1200, 0.05]]
+
+
+@pytest.mark.parametrize("cells", [["$5", "€5"], ["5%", "7"], ["$5", "5%"]])
+def test_a_column_has_one_unit(cells):
+    with pytest.raises(InputError, match=r"Row 2 .* is not in [$%]"):
+        numbers(open_table({"x": cells}), "x")
+
+
+def days(table):
+    return [as_iso(day) for batch in table.batches(1) for day in batch.dates("day")]
+
+
+def test_any_row_of_a_column_shows_the_order_of_day_and_month():
+    assert days(table_of("day\n01/02/2024\n13/02/2024\n")) == ["2024-02-01", "2024-02-13"]
+    assert days(table_of("day\n01/02/2024\n02/13/2024\n")) == ["2024-01-02", "2024-02-13"]
+    assert days(table_of("day\n01/02/2024\n", date_order="mdy")) == ["2024-01-02"]
+    for content in "day\n01/02/2024\n", "day\n01/02/2024\n13/02/2024\n02/13/2024\n":
+        with pytest.raises(InputError, match=r"Line 2 .* 2024-02-01 or 2024-01-02.*--date-order"):
+            days(table_of(content))
+    with pytest.raises(InputError, match="month first"):
+        days(table_of("day\n13/02/2024\n", date_order="mdy"))
+
+
+def test_dates_in_memory():
+    cells = [datetime.date(2020, 1, 5), pd.Timestamp("2020-01-05 06:00"), np.datetime64("2020-01-05")]
+    assert days(open_table({"day": cells})) == ["2020-01-05", "2020-01-05 06:00:00", "2020-01-05"]
+    frame = pd.DataFrame({"day": pd.to_datetime(["2020-01-05", None] * 50), "n": 1, "word": "may"})
+    [batch] = open_table(frame).batches()
+    assert list(map(batch.holds_dates, frame)) == [True, False, False]
+    np.testing.assert_array_equal(batch.dates("day")[:2], [18266, np.nan])
+
+
+def at_most_nine(batch, name):
+    values = batch.numbers(name)
+    if (values > 9).any():
+        raise batch.error(int((values > 9).argmax()), name, "is too large")
+
+
+def reported(content, size=100):
+    readers = [
+        partial(at_most_nine, name="b"),
+        partial(at_most_nine, name="a"),
+        partial(Batch.numbers, name="a"),
+    ]
+    with pytest.raises(InputError) as refusal:
+        for batch in table_of(content).batches(size):
+            read_all(batch, readers)
+    return [line.split(": ")[-1].split()[0] for line in refusal.value.message.splitlines()]
+
+
+@pytest.mark.parametrize("size", [1, 2, 100])
+def test_the_first_bad_cells_come_in_the_files_order(size):
+    assert reported("a,b\n1,1\n10,1\np,q\n1,1\n1,11\n", size) == ["'10'", "'p'", "'q'", "'11'"]
+    assert reported("a,b\n" + "p,q\n" * 50, size) == ["'p'", "'q'", "'p'", "'q'", "'p'", "More"]
