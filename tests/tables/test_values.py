@@ -96,3 +96,9 @@ def reported(content, size=100):
 def test_the_first_bad_cells_come_in_the_files_order(size):
     assert reported("a,b\n1,1\n10,1\np,q\n1,1\n1,11\n", size) == ["'10'", "'p'", "'q'", "'11'"]
     assert reported("a,b\n" + "p,q\n" * 50, size) == ["'p'", "'q'", "'p'", "'q'", "'p'", "More"]
+
+
+def test_true_is_a_flag_and_never_a_measurement():
+    assert numbers(table_of("x\ntrue\n0\n"), "x") == [[1], [0]]
+    with pytest.raises(InputError, match=r"Line 3 .* 'true' is not a number"):
+        numbers(table_of("x\n5.1\ntrue\n"), "x")

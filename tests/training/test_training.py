@@ -106,7 +106,7 @@ def test_a_frame_declares_its_categories():
     [
         (column([1.5, 2.5, "high", 3.5, "low"]), {}, "Line 4 .* 'high' is not a number.*--categorical"),
         (column([1, 2, 3] * 20 + ["x", "x"]), {}, "Line 62 .* 'x' is not a number"),
-        (column(["5%", "7%"]), {}, "'5%' is not a number"),
+        (column(["5%", "$7"]), {}, "Line 3 .* is not in %"),
         (column(f"patient-{n}" for n in range(30)), {}, "looks like an id or free text.*--ignore"),
         ("x,y\n" + "".join(f"1,{n % 25}.5\n" for n in range(60)), {}, "looks like a measurement"),
         ("x,y\nu,a\nx,y\nv,b\n", {}, "Line 3 .* repeats the header"),

@@ -164,10 +164,11 @@ class Batch:
         values, codes = self.distinct(name)
         numbers = np.array(list(map(self.as_number, values)), np.float64)
         wrong = np.zeros(len(values), bool)
+        is_measurement = not np.isin(numbers[~np.isnan(numbers)], (0, 1)).all()
         for index in np.flatnonzero(np.isnan(numbers)).tolist():
             meaning = typed(values[index])
             if isinstance(meaning, bool):
-                numbers[index] = meaning
+                numbers[index], wrong[index] = meaning, is_measurement
             else:
                 wrong[index] = not _is_absent(meaning, absent)
         if wrong.any():
