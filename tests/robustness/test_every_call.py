@@ -133,11 +133,8 @@ def test_a_call_needs_a_real_login_or_certificate(target, method):
         assert Reason.FORBIDDEN in (send(channel, method, [b""]) for channel in roles)
     elif method.name not in WITHOUT_LOGIN:
         assert send(channels[0], method, [b""]) is Reason.NOT_LOGGED_IN
-        # Sessions are found by credential, so under a forged one there is none to use or to close.
-        without_session = {"Score": Reason.SESSION_NOT_FOUND, "Decide": Reason.SESSION_NOT_FOUND}
-        expected = (without_session | {"CloseSession": None}).get(method.name, Reason.NOT_LOGGED_IN)
         for forged in ("forged", "x" * 4000):
-            assert send(channels[0], method, [b""], forged) is expected
+            assert send(channels[0], method, [b""], forged) is Reason.NOT_LOGGED_IN
 
 
 @pytest.mark.parametrize("route", ROUTES)
