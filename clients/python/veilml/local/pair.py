@@ -25,14 +25,19 @@ def local_pair(
 
     The arguments are those of `local_stack`, for each. One machine holds both shares, so it keeps no secret.
     """
-    return LocalPair(state_dir, runners, settings)
+    pair = LocalPair(state_dir, runners, settings)
+    pair.start()
+    return pair
 
 
 class LocalPair:
-    """`stacks` are the deployments "north", whose runners lead, and "south"."""
+    """`stacks` are the deployments "north", whose runners lead, and "south". `start` starts them."""
 
     def __init__(
-        self, state_dir: str | os.PathLike[str] | None, runners: int, settings: Mapping[str, object] | None
+        self,
+        state_dir: str | os.PathLike[str] | None = None,
+        runners: int = 1,
+        settings: Mapping[str, object] | None = None,
     ) -> None:
         def prepare(name: str) -> LocalStack:
             folder = None if state_dir is None else Path(state_dir, name)
@@ -42,8 +47,15 @@ class LocalPair:
         with ExitStack() as cleanup, ThreadPoolExecutor(2) as pool:
             self.stacks = tuple(pool.map(prepare, NAMES))
             self._peer()
-            list(pool.map(LocalStack.start, self.stacks))
             self._cleanup = cleanup.pop_all()
+
+    def start(self) -> None:
+        try:
+            with ThreadPoolExecutor(2) as pool:
+                list(pool.map(LocalStack.start, self.stacks))
+        except BaseException:
+            self.close()
+            raise
 
     def register(self, name: str) -> ClusterClient:
         """A client that is logged in to a new account at each server."""
