@@ -5,9 +5,14 @@ GO_PACKAGES := golang-go golang-github-golang-protobuf-1-5-dev golang-google-grp
   golang-google-genproto-dev protoc-gen-go protoc-gen-go-grpc
 # Clustering and the services' internal calls are for the Python code alone.
 PUBLIC_PROTOS := $(foreach name,classification frame model_store shape,--path protos/veilml/v1/$(name).proto)
+BUF_GENERATE = PATH="$(CURDIR)/$(TYPESCRIPT)/node_modules/.bin:$$PATH" $(BUF) generate
 # generate LANGUAGE,FOLDER
-generate = PATH="$(CURDIR)/$(TYPESCRIPT)/node_modules/.bin:$$PATH" \
-  $(BUF) generate protos $(PUBLIC_PROTOS) --template clients/$(1)/buf.gen.yaml --output $(2)
+generate = $(BUF_GENERATE) protos $(PUBLIC_PROTOS) --template clients/$(1)/buf.gen.yaml --output $(2)
+# ErrorInfo is Google's message. Its proto comes with the Python package that the services use for it.
+generate-error-info = mkdir -p build/googleapis/google/rpc && \
+  cp .venv/lib/python3*/site-packages/google/rpc/error_details.proto build/googleapis/google/rpc && \
+  $(BUF_GENERATE) build/googleapis --type google.rpc.ErrorInfo --clean=false \
+  --template $(TYPESCRIPT)/buf.gen.yaml --output $(1)
 
 .PHONY: test-clients typescript client-stubs lint-clients breaking go-tools
 
@@ -27,14 +32,16 @@ go-tools:
 typescript: $(NODE_MODULES)
 	cd $(TYPESCRIPT) && npm run --silent build
 
-client-stubs: $(BUF) $(NODE_MODULES) go-tools
+client-stubs: $(VENV) $(BUF) $(NODE_MODULES) go-tools
 	$(call generate,typescript,$(TYPESCRIPT))
+	$(call generate-error-info,$(TYPESCRIPT))
 	$(call generate,go,clients/go)
 
-lint-clients: $(BUF) $(NODE_MODULES) go-tools
+lint-clients: $(VENV) $(BUF) $(NODE_MODULES) go-tools
 	cd $(TYPESCRIPT) && npm run --silent lint
 	! gofmt -l clients/go/cmd | grep .
 	$(call generate,typescript,build/stubs)
+	$(call generate-error-info,build/stubs)
 	$(call generate,go,build/stubs)
 	@diff -rq build/stubs/src/gen $(TYPESCRIPT)/src/gen && diff -rq build/stubs/gen clients/go/gen || \
 	  { echo 'Stale stubs. Run `make stubs`.' >&2; exit 1; }

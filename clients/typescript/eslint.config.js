@@ -12,4 +12,13 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     rules: { "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }] },
   },
+  {
+    // The platform's own means come through a Platform, so that the rest runs anywhere.
+    files: ["src/**/*.ts"],
+    ignores: ["src/node/**"],
+    rules: {
+      "no-restricted-globals": ["error", "Buffer", "process", "setImmediate", "document", "window"],
+      "no-restricted-imports": ["error", { patterns: ["node:*", "**/node/*"] }],
+    },
+  },
 );

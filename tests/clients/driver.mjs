@@ -16,18 +16,18 @@ const commands = {
     login = await client.login(name, password);
     return login.credential;
   },
-  async open(path) {
-    token = await Token.load(path);
-    classifier = await client.classifier(token);
+  async open(source, options) {
+    classifier = await client.classifier(source, options);
   },
+  parse: (text) => void (token = Token.parse(text)),
   async chunks(rows) {
     let chunks = 0;
     return { labels: await classifier.predict(rows, { progress: () => chunks++ }), chunks };
   },
   abort(rows) {
     const controller = new AbortController();
-    const options = { signal: controller.signal, progress: () => controller.abort() };
-    return classifier.predict(rows, options).catch((error) => error.name);
+    const options = { signal: controller.signal, progress: (done) => controller.abort(done) };
+    return classifier.predict(rows, options).catch(({ name, labels, cause }) => ({ name, labels, done: cause }));
   },
   predict: (rows, options) => classifier.predict(rows, options),
   together: (lists) => Promise.all(lists.map((rows) => classifier.predict(rows).catch((error) => error.reason))),

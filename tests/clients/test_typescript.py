@@ -68,7 +68,9 @@ def test_chunks_concurrent_calls_and_aborts(team, small):
     result = team.node("chunks", rows)
     assert result["labels"] == labels
     assert result["chunks"] > 1
-    assert team.node("abort", rows) == "AbortError"
+    stopped = team.node("abort", rows)
+    assert stopped["name"] == "AbortError"
+    assert stopped["labels"] == labels[: stopped["done"]] != []
     lists = [rows, [], [[9, 9]], *([row] for row in rows[:30])]
     assert team.node("together", lists) == [labels, [], "BAD_INPUT", *([label] for label in labels[:30])]
 
@@ -85,7 +87,7 @@ def test_refusals_have_pythons_reasons(team, small, tmp_path):
     assert team.node("predict", rows[:1]) == labels[:1]
     team.owner.revoke("model", team.name)
     assert team.node.reason("predict", rows[:1]) == python_reason(team, token, rows[:1]) == "GRANT_REVOKED"
-    assert set(team.node("reasons")) <= set(veilml.Reason.__members__)
+    assert set(team.node("reasons")) - {"STOPPED"} <= set(veilml.Reason.__members__)
 
 
 def test_a_job_that_cannot_finish_costs_nothing(team, small):
@@ -120,7 +122,8 @@ def test_bad_settings_are_named(team, stack, tmp_path):
 
 def test_printing_shows_no_secret(team, small):
     token = team.publish(small[0])
-    team.node("open", token)
+    team.node("open", token.read_text())
+    team.node("parse", token.read_text())
     printed, key = team.node("print"), json.loads(token.read_text())["key"].values()
     assert team.owner_name in printed
     for secret in [team.credential, team.password, *key, *(str(int(part, 16)) for part in key)]:

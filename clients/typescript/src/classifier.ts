@@ -1,13 +1,14 @@
 import type { CallOptions } from "@connectrpc/connect";
 
 import type { Endpoint } from "./endpoint.js";
-import { InputError, VeilError } from "./errors.js";
+import type { Chunk, Engine, Model } from "./engine.js";
+import { setLabels, throwIfAborted, VeilError } from "./errors.js";
 import type { ClassificationService } from "./gen/veilml/v1/classification_pb.js";
-import type { Rows } from "./protocol/plan.js";
-import type { Value } from "./schema/cells.js";
 import type { Unknown } from "./schema/features.js";
-import type { Row, Schema } from "./schema/schema.js";
-import { type Model, Session } from "./session.js";
+import { type Row, tabulate } from "./schema/rows.js";
+import type { Schema } from "./schema/schema.js";
+import type { Value } from "./schema/value.js";
+import { Session } from "./session.js";
 import type { Token } from "./token.js";
 
 export interface PredictOptions {
@@ -15,39 +16,39 @@ export interface PredictOptions {
   unknown?: Unknown;
   /** Called after each chunk of rows. */
   progress?: (done: number, total: number) => void;
+  /** Stops the work before the next chunk is charged. */
   signal?: AbortSignal;
 }
 
-type Runner = Endpoint<typeof ClassificationService>;
+/** What a classifier needs to open a session. `options` gives the current credential. */
+interface Access {
+  runner: Endpoint<typeof ClassificationService>;
+  options: () => CallOptions;
+  engine: Engine;
+  token: Token;
+}
 
 const MAX_REOPENINGS = 5;
 const CLOSE_TIMEOUT_MS = 2000;
 
 /** Classifies rows with one version of one model. Concurrent calls take turns, a chunk at a time. */
 export class Classifier {
-  readonly #runner: Runner;
-  readonly #options: () => CallOptions;
-  readonly #token: Token;
+  readonly #access: Access;
   readonly #model: Model;
   #session: Session | undefined;
-  #turn: Promise<unknown> = Promise.resolve();
+  #queue: Promise<unknown> = Promise.resolve();
 
-  private constructor(runner: Runner, options: () => CallOptions, token: Token, session: Session) {
-    this.#runner = runner;
-    this.#options = options;
-    this.#token = token;
+  private constructor(access: Access, session: Session) {
+    this.#access = access;
     this.#model = session.model;
     this.#session = session;
   }
 
   /** Use `Client.classifier`. */
-  static async open(runner: Runner, options: () => CallOptions, token: Token): Promise<Classifier> {
-    return new Classifier(
-      runner,
-      options,
-      token,
-      await runner.call((stub) => Session.open(stub, options(), token)),
-    );
+  static async open(access: Access, version?: number): Promise<Classifier> {
+    const { runner, options, engine, token } = access;
+    const session = await runner.call((stub) => Session.open(stub, options(), engine, token, version));
+    return new Classifier(access, session);
   }
 
   get schema(): Schema {
@@ -58,22 +59,31 @@ export class Classifier {
     return this.#model.version;
   }
 
-  /** The model's own label for each row. A bad row, or too small a budget, is refused before any row is charged. */
+  /**
+   * The model's own label for each row. A bad row, or too small a budget, is refused before any row is
+   * charged. Any later error has the `labels` of the leading rows that were answered.
+   */
   async predict(rows: readonly Row[], { unknown, progress, signal }: PredictOptions = {}): Promise<Value[]> {
-    if (!Array.isArray(rows satisfies object))
-      throw new InputError("The rows are not an array.", "For one row, pass [row].");
-    const { schema, plan } = this.#model;
-    const all = [...rows];
-    const chunk = (first: number) => schema.encode(all.slice(first, first + plan.chunkRows), unknown, first);
-    // Later chunks are encoded twice, since all of them together can be far larger than the rows.
-    for (let first = plan.chunkRows; first < all.length; first += plan.chunkRows) chunk(first);
+    const { schema, chunkRows } = this.#model;
+    const table = tabulate(schema.columns, rows);
+    const chunks: Chunk[] = [];
+    for (let first = 0; first < table.length; first += chunkRows)
+      chunks.push({ rows: table.slice(first, first + chunkRows), first, unknown });
+    // Chunks are encoded twice, since all of them together can be far larger than the rows.
+    for (const chunk of chunks.length > 1 ? chunks : []) {
+      throwIfAborted(signal);
+      await this.#access.engine.check(chunk);
+    }
     const labels: Value[] = [];
-    while (labels.length < all.length) {
-      const indexes = await this.#inTurn(() =>
-        this.#classify(chunk(labels.length), all.length - labels.length, signal),
-      );
-      for (const index of indexes) labels.push(schema.classes[index]);
-      progress?.(labels.length, all.length);
+    try {
+      for (const chunk of chunks) {
+        const indexes = await this.#inTurn(() => this.#classify(chunk, table.length - chunk.first, signal));
+        for (const index of indexes) labels.push(schema.classes[index]);
+        progress?.(labels.length, table.length);
+      }
+    } catch (error) {
+      if (error instanceof Error) setLabels(error, labels);
+      throw error;
     }
     return labels;
   }
@@ -83,35 +93,42 @@ export class Classifier {
     await this.#inTurn(async () => {
       const session = this.#session;
       this.#session = undefined;
-      const options = { ...this.#options(), timeoutMs: CLOSE_TIMEOUT_MS };
-      // A session that cannot be closed expires by itself.
-      const attempt = this.#runner.call(
+      const options = { ...this.#access.options(), timeoutMs: CLOSE_TIMEOUT_MS };
+      const attempt = this.#access.runner.call(
         async (stub) => session?.close(stub, options),
         AbortSignal.timeout(CLOSE_TIMEOUT_MS),
       );
+      // A session that cannot be closed expires by itself.
       await attempt.catch(() => undefined);
     });
   }
 
   #inTurn<Result>(action: () => Promise<Result>): Promise<Result> {
-    const result = this.#turn.then(action);
-    this.#turn = result.catch(() => undefined);
+    const result = this.#queue.then(action);
+    this.#queue = result.catch(() => undefined);
     return result;
   }
 
-  async #classify(rows: Rows, rowsAhead: number, signal?: AbortSignal): Promise<Uint32Array> {
+  async #classify(chunk: Chunk, rowsAhead: number, signal?: AbortSignal): Promise<Uint32Array> {
     for (let reopenings = 0; ; reopenings++) {
       try {
-        return await this.#runner.call(async (stub) => {
-          const options = { ...this.#options(), signal };
-          this.#session ??= await Session.open(stub, options, this.#token, this.#model);
-          return this.#session.classify(stub, options, rows, rowsAhead);
-        }, signal);
+        return await this.#scoreAndDecide(chunk, rowsAhead, signal);
       } catch (error) {
         if (!(error instanceof VeilError) || error.reason !== "SESSION_NOT_FOUND") throw error;
         this.#session = undefined;
         if (reopenings === MAX_REOPENINGS) throw error;
       }
     }
+  }
+
+  async #scoreAndDecide(chunk: Chunk, rowsAhead: number, signal?: AbortSignal): Promise<Uint32Array> {
+    const { runner, options, engine, token } = this.#access;
+    const request = await runner.call(async (stub) => {
+      const stoppable = { ...options(), signal };
+      this.#session ??= await Session.open(stub, stoppable, engine, token, this.version);
+      return this.#session.score(stub, stoppable, chunk, rowsAhead);
+    }, signal);
+    // Decide charges the rows. So the signal never cuts it off, and a retry sends the same request, which is free.
+    return engine.finish(await runner.call((stub) => stub.decide(request, options()), signal));
   }
 }

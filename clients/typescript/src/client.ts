@@ -2,14 +2,15 @@ import { timestampDate } from "@bufbuild/protobuf/wkt";
 import type { CallOptions } from "@connectrpc/connect";
 
 import { Classifier } from "./classifier.js";
-import { Endpoint, type EndpointOptions } from "./endpoint.js";
+import { Endpoint, type RetryOptions } from "./endpoint.js";
 import { InputError, malformed } from "./errors.js";
 import { ClassificationService } from "./gen/veilml/v1/classification_pb.js";
 import { type ModelInfo, ModelStoreService } from "./gen/veilml/v1/model_store_pb.js";
+import type { Platform } from "./platform.js";
 import { Token } from "./token.js";
 
-export interface ConnectOptions extends EndpointOptions {
-  /** An earlier login's credential. */
+export interface ClientOptions extends RetryOptions {
+  /** An API key, or an earlier login's credential. */
   credential?: string;
   /** Replaces the runner's address that the store gives out. */
   runner?: string;
@@ -36,15 +37,18 @@ export class Login {
 
 /** A connection to one deployment. Make it with `connect`. */
 export class Client {
+  readonly #platform: Platform;
   readonly #store: Endpoint<typeof ModelStoreService>;
   readonly #runner: Endpoint<typeof ClassificationService>;
   #credential: string | undefined;
 
   constructor(
+    platform: Platform,
     store: Endpoint<typeof ModelStoreService>,
     runner: Endpoint<typeof ClassificationService>,
     credential?: string,
   ) {
+    this.#platform = platform;
     this.#store = store;
     this.#runner = runner;
     this.#credential = credential;
@@ -78,18 +82,34 @@ export class Client {
     return models;
   }
 
-  /** Opens a session with a token, or with the path of its file. Keep the classifier for many calls. */
-  async classifier(token: Token | string | URL): Promise<Classifier> {
-    return Classifier.open(
-      this.#runner,
-      () => this.#options(),
-      token instanceof Token ? token : await Token.load(token),
-    );
+  /**
+   * Opens a session with a token, its text, or the path of its file. Keep the classifier for many calls.
+   * Without a `version`, it keeps to the one that is newest now.
+   */
+  async classifier(
+    source: Token | string | URL,
+    { version }: { version?: number } = {},
+  ): Promise<Classifier> {
+    if (version !== undefined && !(Number.isInteger(version) && version >= 1 && version < 2 ** 32))
+      throw new InputError("A version is a whole number from 1.");
+    const token = source instanceof Token ? source : Token.parse(await this.#tokenText(source));
+    const engine = this.#platform.createEngine(token);
+    return Classifier.open({ runner: this.#runner, options: () => this.#options(), engine, token }, version);
   }
 
   close(): void {
     this.#store.close();
     this.#runner.close();
+    this.#platform.close?.();
+  }
+
+  async #tokenText(source: string | URL): Promise<string> {
+    if (typeof source === "string" && source.trimStart().startsWith("{")) return source;
+    if (this.#platform.readToken) return this.#platform.readToken(source);
+    throw new InputError(
+      "This is not a token's text.",
+      "Pass the contents of the token file, not its address.",
+    );
   }
 
   #options(): CallOptions {
@@ -98,22 +118,26 @@ export class Client {
   }
 }
 
-/** Connects to the model-store at HOST:PORT, which names the runner. */
-export async function connect(address: string, options: ConnectOptions = {}): Promise<Client> {
-  const credential = options.credential?.trim();
-  // The HTTP library would quote a bad header in its error.
-  if (credential && /[^!-~]/.test(credential))
-    throw new InputError("The credential is damaged.", "Log in again.");
-  const store = new Endpoint(ModelStoreService, "model-store", address, options);
+/** Connects to a model-store, which names the runner, or to a gateway. The client takes over the platform. */
+export async function connectWith(
+  platform: Platform,
+  address: string,
+  options: ClientOptions = {},
+): Promise<Client> {
+  let store: Endpoint<typeof ModelStoreService> | undefined;
   try {
+    const credential = options.credential?.trim();
+    // The HTTP library would quote a bad header in its error.
+    if (credential && /[^!-~]/.test(credential))
+      throw new InputError("The credential is damaged.", "Copy the key again, or log in again.");
+    store = new Endpoint(platform, ModelStoreService, "model-store", address, options);
     const { runnerAddress } = await store.call((stub) => stub.describe({}, { timeoutMs: CALL_TIMEOUT_MS }));
-    return new Client(
-      store,
-      new Endpoint(ClassificationService, "runner", options.runner ?? runnerAddress, options),
-      credential,
-    );
+    const runners = options.runner ?? (platform.viaGateway ? address : runnerAddress);
+    const runner = new Endpoint(platform, ClassificationService, "runner", runners, options);
+    return new Client(platform, store, runner, credential);
   } catch (error) {
-    store.close();
+    store?.close();
+    platform.close?.();
     throw error;
   }
 }

@@ -1,81 +1,58 @@
-import { setTimeout as sleep } from "node:timers/promises";
-
 import type { DescService } from "@bufbuild/protobuf";
-import { type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
-import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { type Client, ConnectError, createClient } from "@connectrpc/connect";
 
-import { InputError, VeilError } from "./errors.js";
-import { translate } from "./status.js";
+import { clientClosed, throwIfAborted, VeilError } from "./errors.js";
+import type { Connection, Platform } from "./platform.js";
+import { type Peer, translate } from "./status.js";
 
-export interface EndpointOptions {
-  /** The deployment's CA certificate, in PEM. Without it, the public authorities are trusted. */
-  ca?: string | Uint8Array;
+export interface RetryOptions {
   /** How long to retry while a service is BUSY. 300 by default. */
   busySeconds?: number;
   /** How long to retry while a service that has answered before is UNREACHABLE. 30 by default. */
   restartSeconds?: number;
 }
 
-const MAX_MESSAGE_BYTES = 16 << 20;
-const CONNECT_TIMEOUT_MS = 5000;
 const FIRST_CONTACT_SECONDS = 1;
 const FIRST_PAUSE_MS = 25;
 const LONGEST_PAUSE_MS = 2000;
 
-function urlOf(address: string): string {
-  if (!/^(?:[\w.-]+|\[[\da-f:.]+\]):\d+$/i.test(address) || !URL.canParse(`https://${address}`)) {
-    throw new InputError(
-      "The address is not HOST:PORT.",
-      "Leave out any scheme or path, as in veilml.example.org:7440.",
-    );
-  }
-  return `https://${address}`;
+/** An abort ends the pause early. */
+function sleep(milliseconds: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const wake = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    };
+    const timer = setTimeout(wake, milliseconds);
+    signal?.addEventListener("abort", wake);
+  });
 }
 
-/** A silent host would otherwise hold a call until its own, much later, deadline. */
-async function dial(manager: Http2SessionManager): Promise<void> {
-  if (!["closed", "connecting", "error"].includes(manager.state())) return;
-  const timer = setTimeout(() => {
-    manager.abort(new ConnectError("no answer", Code.Unavailable));
-  }, CONNECT_TIMEOUT_MS);
-  const state = await manager.connect();
-  clearTimeout(timer);
-  if (state === "error") throw ConnectError.from(manager.error(), Code.Unavailable);
+function peerOf(platform: Platform, role: string, addresses: string): Peer {
+  return platform.viaGateway
+    ? {
+        name: `the gateway at ${addresses}`,
+        hint: "Check the address, and that the gateway lists this page's origin.",
+      }
+    : { name: `the ${role} at ${addresses}`, hint: "Check the address, or run `veilml doctor`." };
 }
 
-/** One service over TLS, with retries. Of several addresses, the next is tried when one is unreachable. */
+/** One service, with retries. Of several addresses, the next is tried when one is unreachable. */
 export class Endpoint<Service extends DescService> {
-  readonly #name: string;
-  readonly #options: EndpointOptions;
-  readonly #replicas: { manager: Http2SessionManager; stub: Client<Service> }[];
+  readonly #peer: Peer;
+  readonly #options: RetryOptions;
+  readonly #replicas: { connection: Connection; stub: Client<Service> }[];
   #current = 0;
   #answered = false;
   #closed = false;
 
-  constructor(service: Service, role: string, addresses: string, options: EndpointOptions) {
-    this.#name = `the ${role} at ${addresses}`;
-    this.#options = options;
-    const ca = options.ca === undefined ? undefined : Buffer.from(options.ca);
-    if (ca && !ca.includes("-----BEGIN")) {
-      throw new InputError(
-        "`ca` is not a PEM certificate.",
-        "Pass the contents of the CA file, not its path.",
-      );
-    }
+  constructor(platform: Platform, service: Service, role: string, addresses: string, options: RetryOptions) {
+    this.#peer = peerOf(platform, role, addresses);
+    this.#options = { busySeconds: options.busySeconds, restartSeconds: options.restartSeconds };
     this.#replicas = addresses.split(",").map((address) => {
-      const baseUrl = urlOf(address.trim());
-      const manager = new Http2SessionManager(
-        baseUrl,
-        { pingIntervalMs: 20_000, pingTimeoutMs: 10_000 },
-        { ca },
-      );
-      const transport = createGrpcTransport({
-        baseUrl,
-        sessionManager: manager,
-        readMaxBytes: MAX_MESSAGE_BYTES,
-        acceptCompression: [],
-      });
-      return { manager, stub: createClient(service, transport) };
+      const connection = platform.connect(address.trim());
+      return { connection, stub: createClient(service, connection.transport) };
     });
   }
 
@@ -84,33 +61,33 @@ export class Endpoint<Service extends DescService> {
     action: (stub: Client<Service>) => Promise<Result>,
     signal?: AbortSignal,
   ): Promise<Result> {
-    const since = new Map<string, number>();
+    const firstFailures = new Map<string, number>();
     for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-      signal?.throwIfAborted();
-      if (this.#closed) throw new InputError("The client is closed.", "Connect again.");
+      throwIfAborted(signal);
+      if (this.#closed) throw clientClosed();
       const replica = this.#current;
+      const { connection, stub } = this.#replicas[replica];
       try {
-        await dial(this.#replicas[replica].manager);
-        const result = await action(this.#replicas[replica].stub);
+        await connection.dial?.();
+        const result = await action(stub);
         this.#answered = true;
         return result;
       } catch (thrown) {
-        signal?.throwIfAborted();
-        const error = thrown instanceof ConnectError ? translate(thrown, this.#name) : thrown;
+        throwIfAborted(signal);
+        const error = thrown instanceof ConnectError ? translate(thrown, this.#peer) : thrown;
         if (!(error instanceof VeilError)) throw error;
         if (error.reason === "UNREACHABLE") this.#current = (replica + 1) % this.#replicas.length;
-        const first = since.get(error.reason) ?? performance.now();
-        since.set(error.reason, first);
-        if (performance.now() - first >= 1000 * this.#patience(error)) throw error;
+        const since = firstFailures.get(error.reason) ?? performance.now();
+        firstFailures.set(error.reason, since);
+        if (performance.now() - since >= 1000 * this.#patience(error)) throw error;
       }
-      // An abort ends the pause early, and is thrown at the top of the loop.
-      await sleep(pause * (0.5 + Math.random() / 2), undefined, { signal }).catch(() => undefined);
+      await sleep(pause * (0.5 + Math.random() / 2), signal);
     }
   }
 
   close(): void {
     this.#closed = true;
-    for (const { manager } of this.#replicas) manager.abort();
+    for (const { connection } of this.#replicas) connection.close?.();
   }
 
   #patience({ reason }: VeilError): number {

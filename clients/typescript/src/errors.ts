@@ -1,3 +1,5 @@
+import type { Value } from "./schema/value.js";
+
 /** The reasons that a classifying client can meet. Match on these, never on an error's text. */
 export const REASONS = [
   "BAD_INPUT",
@@ -17,6 +19,7 @@ export const REASONS = [
   "NOT_GRANTED",
   "NOT_LOGGED_IN",
   "SESSION_NOT_FOUND",
+  "STOPPED",
   "STORAGE_FULL",
   "TIMED_OUT",
   "TOO_LARGE",
@@ -33,6 +36,8 @@ export type Reason = (typeof REASONS)[number];
 /** Any error that a user can cause or meet. It never holds a key, a credential or a row's value. */
 export class VeilError extends Error {
   override name = "VeilError";
+  /** From `predict`: the labels of the leading rows that were answered. Printing the error leaves them out. */
+  declare readonly labels: Value[];
 
   constructor(
     readonly reason: Reason,
@@ -40,7 +45,12 @@ export class VeilError extends Error {
     readonly hint = "",
   ) {
     super(message);
+    setLabels(this, []);
   }
+}
+
+export function setLabels(error: Error, labels: Value[]): void {
+  Object.defineProperty(error, "labels", { value: labels, configurable: true });
 }
 
 /** A bad argument, file or row. */
@@ -50,6 +60,33 @@ export class InputError extends VeilError {
   constructor(message: string, hint = "") {
     super("BAD_INPUT", message, hint);
   }
+}
+
+/** What `signal` ended. Like the error of an aborted `fetch`, it is named AbortError. */
+export class AbortError extends VeilError {
+  override name = "AbortError";
+
+  constructor(signal: AbortSignal) {
+    super("STOPPED", "The work was stopped.");
+    this.cause = signal.reason;
+  }
+}
+
+export function throwIfAborted(signal?: AbortSignal): void {
+  if (signal?.aborted) throw new AbortError(signal);
+}
+
+/** Makes an error again from its fields, after it has come from a service or from another thread. */
+export function errorOf({
+  reason,
+  message,
+  hint,
+}: Pick<VeilError, "reason" | "message" | "hint">): VeilError {
+  return reason === "BAD_INPUT" ? new InputError(message, hint) : new VeilError(reason, message, hint);
+}
+
+export function clientClosed(): InputError {
+  return new InputError("The client is closed.", "Connect again.");
 }
 
 export function malformed(message: string): VeilError {

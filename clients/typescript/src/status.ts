@@ -1,77 +1,53 @@
 /** From a failed call to a VeilError. */
-import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
-import { Code, ConnectError } from "@connectrpc/connect";
+import { Code, type ConnectError } from "@connectrpc/connect";
 
-import { InputError, REASONS, VeilError } from "./errors.js";
+import { errorOf, REASONS, VeilError } from "./errors.js";
+import { ErrorInfoSchema } from "./gen/google/rpc/error_details_pb.js";
 
-/** The length-delimited fields of a message that have this number. ErrorInfo has no other kind. */
-function fields(message: Uint8Array, wanted: number): Buffer[] {
-  const [reader, found] = [new BinaryReader(message), [] as Buffer[]];
-  while (reader.pos < reader.len) {
-    const [number, type] = reader.tag();
-    if (number === wanted && type === WireType.LengthDelimited) found.push(Buffer.from(reader.bytes()));
-    else reader.skip(type, number);
-  }
-  return found;
+/** What was called, and what to check if it does not answer. */
+export interface Peer {
+  name: string;
+  hint: string;
 }
 
-function text(message: Uint8Array, number: number): string {
-  return fields(message, number).at(-1)?.toString() ?? "";
-}
+const CONNECTION_FAILURES = [Code.Unavailable, Code.Canceled, Code.Aborted];
 
-/** The error that a google.rpc.ErrorInfo states: its reason is field 1, its domain 2 and its metadata 3. */
+/** The error that one of our services stated, if one did. */
 function stated(error: ConnectError): VeilError | undefined {
-  for (const detail of error.details) {
-    if (!("type" in detail) || detail.type !== "google.rpc.ErrorInfo" || text(detail.value, 2) !== "veilml")
-      continue;
-    const reason = REASONS.find((known) => known === text(detail.value, 1)) ?? "INTERNAL";
-    const hint = fields(detail.value, 3)
-      .flatMap((entry) => (text(entry, 1) === "hint" ? text(entry, 2) : []))
-      .at(0);
-    return reason === "BAD_INPUT"
-      ? new InputError(error.rawMessage, hint)
-      : new VeilError(reason, error.rawMessage, hint);
-  }
-  return undefined;
-}
-
-function unreachable(service: string): VeilError {
-  return new VeilError(
-    "UNREACHABLE",
-    `Cannot reach ${service}.`,
-    "Check the address, or run `veilml doctor`.",
-  );
+  const info = error.findDetails(ErrorInfoSchema).find(({ domain }) => domain === "veilml");
+  if (!info) return undefined;
+  const reason = REASONS.find((known) => known === info.reason) ?? "INTERNAL";
+  return errorOf({ reason, message: error.rawMessage, hint: info.metadata.hint });
 }
 
 /** The cause is dropped, since it can lead to the request and its credential. */
-export function translate(error: ConnectError, service: string): VeilError {
+export function translate(error: ConnectError, { name, hint }: Peer): VeilError {
   const known = stated(error);
   if (known) return known;
   if (/certificate/i.test(error.rawMessage)) {
-    const hint = "Use the deployment's CA file, and a host name that its certificate lists.";
-    return new VeilError("UNREACHABLE", `The certificate of ${service} is not trusted.`, hint);
+    const advice = "Use the deployment's CA file, and a host name that its certificate lists.";
+    return new VeilError("UNREACHABLE", `The certificate of ${name} is not trusted.`, advice);
   }
   switch (error.code) {
     case Code.DeadlineExceeded:
-      return new VeilError("TIMED_OUT", `No answer came in time from ${service}.`, "Try again.");
+      return new VeilError("TIMED_OUT", `No answer came in time from ${name}.`, "Try again.");
     case Code.ResourceExhausted:
       return /larger than/.test(error.rawMessage)
-        ? new VeilError("TOO_LARGE", `A message to or from ${service} is too large.`)
-        : new VeilError("BUSY", `There are too many calls to ${service}.`, "Try again shortly.");
+        ? new VeilError("TOO_LARGE", `A message to or from ${name} is too large.`)
+        : new VeilError("BUSY", `There are too many calls to ${name}.`, "Try again shortly.");
     case Code.Unimplemented:
       return new VeilError(
         "UNSUPPORTED_VERSION",
-        `This call is unknown to ${service}.`,
+        `This call is unknown to ${name}.`,
         "Check the address, or upgrade.",
       );
     default:
       // A status from the service comes with metadata. Without any, the connection itself failed.
-      return [Code.Unavailable, Code.Canceled, Code.Aborted].includes(error.code) ||
-        !error.metadata.has("grpc-status")
-        ? unreachable(service)
+      return CONNECTION_FAILURES.includes(error.code) || !error.metadata.has("grpc-status")
+        ? new VeilError("UNREACHABLE", `Cannot reach ${name}.`, hint)
         : new VeilError(
             "INTERNAL",
-            `A call to ${service} failed with ${Code[error.code]}.`,
+            `A call to ${name} failed with ${Code[error.code]}.`,
             "Its log says more.",
           );
   }

@@ -1,9 +1,8 @@
-import { readFile } from "node:fs/promises";
-
-import { z } from "zod";
+import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
+import * as z from "zod";
 
 import { readDocument } from "./document.js";
-import { InputError, VeilError } from "./errors.js";
+import { VeilError } from "./errors.js";
 import { PrivateKey } from "./protocol/paillier.js";
 import { digest } from "./protocol/symmetric.js";
 
@@ -20,39 +19,49 @@ function damaged(): VeilError {
   return new VeilError("DAMAGED_TOKEN", "The token is damaged, or is not a veilml token.", hint);
 }
 
+function privateKey(key: z.infer<typeof FIELDS>["key"]): PrivateKey {
+  const factor = (prime: string, order: string) => ({
+    prime: BigInt(`0x${prime}`),
+    order: BigInt(`0x${order}`),
+  });
+  try {
+    return new PrivateKey(factor(key.p, key.p_order), factor(key.q, key.q_order));
+  } catch (error) {
+    throw error instanceof VeilError ? error : damaged();
+  }
+}
+
 /** A model's name and its owner's private key. Printing it shows no secret. */
 export class Token {
-  private constructor(
-    readonly owner: string,
-    readonly name: string,
-    readonly key: PrivateKey,
-  ) {}
+  readonly owner: string;
+  readonly name: string;
+  readonly key: PrivateKey;
+  readonly #text: string;
+  readonly #schemaSecret: Uint8Array;
+
+  private constructor(text: string) {
+    const { owner, name, key, checksum } = readDocument(text, "veilml-token", FIELDS, damaged);
+    const parts = [owner, name, key.p, key.q, key.p_order, key.q_order].map((part) => utf8ToBytes(part));
+    if (bytesToHex(digest("token", ...parts).subarray(0, 8)) !== checksum) throw damaged();
+    this.owner = owner;
+    this.name = name;
+    this.key = privateKey(key);
+    this.#text = text;
+    this.#schemaSecret = digest("schema-key", utf8ToBytes(key.p), utf8ToBytes(key.q));
+  }
 
   /** Reads the text of a token file, as a secret manager would hold it. */
   static parse(text: string): Token {
-    const { owner, name, key, checksum } = readDocument(text, "veilml-token", FIELDS, damaged);
-    const parts = [owner, name, key.p, key.q, key.p_order, key.q_order].map((part) => Buffer.from(part));
-    if (digest("token", ...parts).toString("hex", 0, 8) !== checksum) throw damaged();
-    const factor = (prime: string, order: string) => ({
-      prime: BigInt(`0x${prime}`),
-      order: BigInt(`0x${order}`),
-    });
-    try {
-      return new Token(owner, name, new PrivateKey(factor(key.p, key.p_order), factor(key.q, key.q_order)));
-    } catch (error) {
-      throw error instanceof VeilError ? error : damaged();
-    }
+    return new Token(text);
   }
 
-  static async load(path: string | URL): Promise<Token> {
-    const text = await readFile(path, "utf8").catch((error: unknown) => {
-      // The path is left out, since it may be a token's text given by mistake.
-      const code = (error as NodeJS.ErrnoException).code ?? "unknown";
-      throw new InputError(
-        `Cannot read the token file (${code}).`,
-        "Check the path. For text, use Token.parse.",
-      );
-    });
-    return Token.parse(text);
+  /** The text that `parse` reads. It holds the private key. */
+  exportSecret(): string {
+    return this.#text;
+  }
+
+  /** What the keys of the model's schemas derive from. */
+  schemaSecret(): Uint8Array {
+    return this.#schemaSecret;
   }
 }

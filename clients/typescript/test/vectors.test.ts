@@ -3,16 +3,21 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
+import { primitives as inBrowsers } from "../src/browser/primitives.js";
 import { VeilError } from "../src/errors.js";
+import { primitives as inNode } from "../src/node/primitives.js";
 import { BaseSender } from "../src/protocol/base-ot.js";
 import { range } from "../src/protocol/circuit.js";
 import { OtReceiver } from "../src/protocol/extension.js";
 import { Plan, type Shape } from "../src/protocol/plan.js";
-import { Round } from "../src/protocol/round.js";
+import type { Primitives } from "../src/protocol/primitives.js";
+import { startScore } from "../src/protocol/round.js";
+import { openSchema } from "../src/protocol/sealed-schema.js";
 import { digest, Permutation, toBytes, toWords } from "../src/protocol/symmetric.js";
 import { openTable } from "../src/protocol/table.js";
 import type { Unknown } from "../src/schema/features.js";
-import { type Row, Schema } from "../src/schema/schema.js";
+import { type Row, tabulate } from "../src/schema/rows.js";
+import { RowEncoder } from "../src/schema/schema.js";
 import { Token } from "../src/token.js";
 
 type Texts<Names extends string> = Record<Names, string>;
@@ -30,28 +35,30 @@ async function outcome(solve: () => unknown): Promise<object> {
   }
 }
 
-function layer(name: string, solve: (input: never) => unknown): void {
+function layer(name: string, solve: (input: never, primitives: Primitives) => unknown): void {
   const file = readFileSync(new URL(`../../../tests/vectors/${name}.json`, import.meta.url), "utf8");
   for (const { name: title, input, ...expected } of JSON.parse(file) as { name: string; input: never }[]) {
     void test(`${name}: ${title}`, async () => {
-      assert.deepEqual(await outcome(() => solve(input)), expected);
+      for (const primitives of [inNode, inBrowsers])
+        assert.deepEqual(await outcome(() => solve(input, primitives)), expected);
     });
   }
 }
 
-function receiverOf(input: Texts<"base_key_seed" | "session_id">): OtReceiver {
+function receiverOf(input: Texts<"base_key_seed" | "session_id">, primitives: Primitives): OtReceiver {
   return new OtReceiver(
+    primitives,
     unhex(input.session_id),
-    new Permutation(unhex(input.base_key_seed)).expand(new Uint32Array(4), 256),
+    new Permutation(primitives, unhex(input.base_key_seed)).expand(new Uint32Array(4), 256),
   );
 }
 
 layer(
   "symmetric",
-  ({ label, parts, key, block }: Texts<"label" | "key" | "block"> & { parts: string[] }) => ({
+  ({ label, parts, key, block }: Texts<"label" | "key" | "block"> & { parts: string[] }, primitives) => ({
     digest: hex(digest(label, ...parts.map(unhex))),
-    expand_0_to_2: hex(new Permutation(unhex(key)).expand(toWords(unhex(block)), 3)),
-    hash_0_to_2: hex(new Permutation(unhex(key)).hash(toWords(unhex(block.repeat(3))), 0)),
+    expand_0_to_2: hex(new Permutation(primitives, unhex(key)).expand(toWords(unhex(block)), 3)),
+    hash_0_to_2: hex(new Permutation(primitives, unhex(key)).hash(toWords(unhex(block.repeat(3))), 0)),
   }),
 );
 
@@ -60,31 +67,44 @@ layer("token", ({ file }: Texts<"file">) => {
   return { owner, name, key_id: key.id };
 });
 
-layer("table", async ({ token, shape, ciphertexts }: Texts<"token" | "ciphertexts"> & { shape: Shape }) => {
-  const plan = new Plan(shape);
-  const words = await openTable(Token.parse(token).key, plan, unhex(ciphertexts));
-  const value = (at: number) =>
-    words
-      .subarray(at * plan.limbs, (at + 1) * plan.limbs)
-      .reduceRight((high, limb) => (high << 32n) + BigInt(limb), 0n);
-  return {
-    table: range(plan.lines).map((line) =>
-      range(plan.columns).map((at) => String(value(line * plan.columns + at))),
-    ),
-  };
-});
+layer(
+  "table",
+  async ({ token, shape, ciphertexts }: Texts<"token" | "ciphertexts"> & { shape: Shape }, primitives) => {
+    const plan = new Plan(shape);
+    const words = await openTable(primitives, Token.parse(token).key, plan, unhex(ciphertexts));
+    const value = (at: number) =>
+      words
+        .subarray(at * plan.limbs, (at + 1) * plan.limbs)
+        .reduceRight((high, limb) => (high << 32n) + BigInt(limb), 0n);
+    return {
+      table: range(plan.lines).map((line) =>
+        range(plan.columns).map((at) => String(value(line * plan.columns + at))),
+      ),
+    };
+  },
+);
 
-layer("base_ot", ({ secret, session_id, points }: Texts<"secret" | "session_id" | "points">) => {
-  const sender = new BaseSender(unhex(secret));
-  return { point: hex(sender.point), keys: hex(sender.keys(unhex(session_id), unhex(points))) };
-});
+layer("sealed_schema", async (input: Texts<"token" | "stored"> & { version: number; shape: Shape }) => ({
+  schema: await openSchema(Token.parse(input.token), input.version, input.shape, unhex(input.stored)),
+}));
 
-layer("extension", (input: Texts<"base_key_seed" | "session_id" | "nonce"> & { count: number }) => {
-  const receiver = receiverOf(input);
-  const { pool, message } = receiver.extend(input.count, unhex(input.nonce));
-  const { keys, flips } = pool.choose(new Uint8Array(input.count));
-  return { trees: hex(receiver.trees), extension: hex(message), choices: hex(flips), keys: hex(keys) };
-});
+layer(
+  "base_ot",
+  async ({ secret, session_id, points }: Texts<"secret" | "session_id" | "points">, primitives) => {
+    const sender = new BaseSender(primitives, unhex(secret));
+    return { point: hex(sender.point), keys: hex(await sender.keys(unhex(session_id), unhex(points))) };
+  },
+);
+
+layer(
+  "extension",
+  async (input: Texts<"base_key_seed" | "session_id" | "nonce"> & { count: number }, primitives) => {
+    const receiver = receiverOf(input, primitives);
+    const { pool, message } = await receiver.extend(input.count, unhex(input.nonce));
+    const { keys, flips } = pool.choose(new Uint8Array(input.count));
+    return { trees: hex(receiver.trees), extension: hex(message), choices: hex(flips), keys: hex(keys) };
+  },
+);
 
 type Call = Texts<"base_key_seed" | "session_id" | "nonce" | "score_hash_key" | "tables"> & {
   shape: Shape;
@@ -93,7 +113,7 @@ type Call = Texts<"base_key_seed" | "session_id" | "nonce" | "score_hash_key" | 
   numbers: number[][];
 };
 
-function scored(input: Call): { round: Round; flips: Uint8Array } {
+async function scored(input: Call, primitives: Primitives) {
   const plan = new Plan(input.shape);
   const limbs = (value: string) =>
     range(plan.limbs).map((i) => Number(BigInt.asUintN(32, BigInt(value) >> BigInt(32 * i))));
@@ -101,69 +121,71 @@ function scored(input: Call): { round: Round; flips: Uint8Array } {
   const terms = Uint32Array.from(
     input.choices.flatMap((choices, row) => [...choices, ...input.numbers[row]]),
   );
-  const round = new Round(
-    plan,
-    table,
-    receiverOf(input),
-    { count: input.choices.length, terms },
-    unhex(input.nonce),
-  );
+  const session = { primitives, plan, table, receiver: receiverOf(input, primitives) };
+  const score = await startScore(session, { count: input.choices.length, terms }, unhex(input.nonce));
   return {
-    round,
-    flips: round.scored({ hashKey: unhex(input.score_hash_key), tables: unhex(input.tables) }),
+    score,
+    decision: score.finish({ hashKey: unhex(input.score_hash_key), tables: unhex(input.tables) }),
   };
 }
 
-layer("calls", (input: Call & Texts<"decide_hash_key" | "gates" | "decoding">) => {
-  const { round, flips } = scored(input);
-  const indexes = round.decided({
+layer("calls", async (input: Call & Texts<"decide_hash_key" | "gates" | "decoding">, primitives) => {
+  const { score, decision } = await scored(input, primitives);
+  const indexes = decision.finish({
     hashKey: unhex(input.decide_hash_key),
     gates: unhex(input.gates),
     decoding: unhex(input.decoding),
   });
   return {
-    extension: hex(round.extension),
-    score_flips: hex(round.flips),
-    decide_flips: hex(flips),
+    extension: hex(score.extension),
+    score_flips: hex(score.flips),
+    decide_flips: hex(decision.flips),
     indexes: [...indexes],
   };
 });
 
 layer(
   "spans",
-  (input: Omit<Call, "table" | "choices" | "numbers" | "tables"> & Texts<"seed"> & { rows: number }) => {
+  async (
+    input: Omit<Call, "table" | "choices" | "numbers" | "tables"> & Texts<"seed"> & { rows: number },
+    primitives,
+  ) => {
     const { shape, rows } = input;
     const plan = new Plan(shape);
     const stream = (part: number, length: number) => {
-      const blocks = new Permutation(unhex(input.seed)).expand(
+      const blocks = new Permutation(primitives, unhex(input.seed)).expand(
         Uint32Array.of(part, 0, 0, 0),
         Math.ceil(length / 16),
       );
       return toBytes(blocks).subarray(0, length);
     };
     const [values, terms] = [stream(1, plan.lines * plan.columns), stream(2, rows * plan.terms)];
-    const { round, flips } = scored({
-      ...input,
-      table: [Array.from(values, String)],
-      choices: range(rows).map((row) => shape.choices.map((size, i) => terms[row * plan.terms + i] % size)),
-      numbers: range(rows).map((row) =>
-        shape.numbers.map((bits, i) => terms[row * plan.terms + shape.choices.length + i] % 2 ** bits),
-      ),
-      tables: hex(stream(3, rows * plan.tableBytes)),
-    });
+    const { score, decision } = await scored(
+      {
+        ...input,
+        table: [Array.from(values, String)],
+        choices: range(rows).map((row) => shape.choices.map((size, i) => terms[row * plan.terms + i] % size)),
+        numbers: range(rows).map((row) =>
+          shape.numbers.map((bits, i) => terms[row * plan.terms + shape.choices.length + i] % 2 ** bits),
+        ),
+        tables: hex(stream(3, rows * plan.tableBytes)),
+      },
+      primitives,
+    );
     return {
       table_bytes: rows * plan.tableBytes,
-      sent: hex(digest("vector", round.extension, round.flips, flips)),
+      sent: hex(digest("vector", score.extension, score.flips, decision.flips)),
     };
   },
 );
 
 layer("schema", (input: { schema: object; rows: Row[]; unknown: Unknown }) => {
-  const schema = new Schema(JSON.stringify(input.schema));
+  const encoder = new RowEncoder(JSON.stringify(input.schema));
+  const { schema } = encoder;
   const split = schema.shape.choices.length;
   const encoded = (row: Row) => {
     try {
-      const { terms } = schema.encode([row], input.unknown);
+      const { terms } = encoder.encode(tabulate(schema.columns, [row]), input.unknown);
       return { choices: [...terms.subarray(0, split)], numbers: [...terms.subarray(split)] };
     } catch (error) {
       return (error as VeilError).reason;

@@ -1,17 +1,20 @@
-/** The sender of 128 base OTs. The Edwards arithmetic sees public points only. */
-import { createPrivateKey, createPublicKey, diffieHellman, type KeyObject, randomBytes } from "node:crypto";
-
+/**
+ * The sender of 128 base OTs. It learns both keys of each OT, and not which one the runner holds.
+ * The Edwards arithmetic on the runner's points is public; the platform's X25519 applies the secret.
+ */
 import type { EdwardsPoint } from "@noble/curves/abstract/edwards.js";
 import { ed25519 } from "@noble/curves/ed25519.js";
-import { bytesToNumberLE } from "@noble/curves/utils.js";
+import { bytesToNumberLE, concatBytes } from "@noble/curves/utils.js";
 
 import { expectLength, VeilError } from "../errors.js";
+import type { Primitives } from "./primitives.js";
 import { deriveKey, digest, toWords } from "./symmetric.js";
 
 const { Point } = ed25519;
 const { Fp, Fn } = Point;
-const A = 486662n;
-const PKCS8_X25519 = Buffer.from("302e020100300506032b656e04220420", "hex");
+const MONTGOMERY_A = 486662n;
+/** A copy of the base point, for which the library builds no table: one use would not repay it. */
+const BASE = Point.fromAffine(Point.BASE.toAffine());
 
 function quotients(fractions: [bigint, bigint][]): bigint[] {
   const inverses = Fp.invertBatch(fractions.map(([, below]) => Fp.create(below)));
@@ -28,8 +31,11 @@ function pointAt(y: bigint, sign: number): EdwardsPoint {
 function fromUniform(inputs: Uint8Array[]): EdwardsPoint[] {
   const candidates = quotients(
     inputs.flatMap((input) => {
-      const d = Fp.create(1n + 2n * BigInt.asUintN(255, bytesToNumberLE(input)) ** 2n);
-      return [-A, A - A * d].map((ud): [bigint, bigint] => [ud - d, ud + d]);
+      // The two candidates for u are -A / d and A / d - A. Each gives y = (u - 1) / (u + 1).
+      const r = BigInt.asUintN(255, bytesToNumberLE(input));
+      const d = Fp.create(1n + 2n * r * r);
+      const numerators = [-MONTGOMERY_A, MONTGOMERY_A - MONTGOMERY_A * d];
+      return numerators.map((numerator): [bigint, bigint] => [numerator - d, numerator + d]);
     }),
   );
   return inputs.map((input, i) => {
@@ -44,49 +50,44 @@ function fromUniform(inputs: Uint8Array[]): EdwardsPoint[] {
 
 export class BaseSender {
   readonly point: Uint8Array;
-  readonly #secret: KeyObject;
+  readonly #primitives: Primitives;
+  readonly #secret: Uint8Array;
 
-  constructor(secret: Uint8Array = randomBytes(32)) {
-    const clamped = Buffer.from(secret);
+  /** `secret` is 32 random bytes. */
+  constructor(primitives: Primitives, secret: Uint8Array) {
+    const clamped = Uint8Array.from(secret);
     clamped[0] &= 248;
     clamped[31] = (clamped[31] & 127) | 64;
-    this.point = Point.BASE.multiply(Fn.create(bytesToNumberLE(clamped))).toBytes();
-    this.#secret = createPrivateKey({
-      key: Buffer.concat([PKCS8_X25519, clamped]),
-      format: "der",
-      type: "pkcs8",
-    });
+    this.point = BASE.multiply(Fn.create(bytesToNumberLE(clamped))).toBytes();
+    this.#primitives = primitives;
+    this.#secret = clamped;
   }
 
   /** Both keys of each OT, as blocks in the order [b][i]. */
-  keys(sessionId: Uint8Array, points: Uint8Array): Uint32Array {
+  async keys(sessionId: Uint8Array, points: Uint8Array): Promise<Uint32Array> {
     expectLength("The base OTs' points", points, 128 * 64);
-    const context = Buffer.concat([sessionId, this.point]);
+    const context = concatBytes(sessionId, this.point);
     const transfers = Array.from({ length: 256 }, (_, at) => {
-      const [b, i] = [at >> 7, at & 127];
-      const pair = points.subarray(64 * i, 64 * i + 64);
+      const choice = at >> 7;
+      const index = at & 127;
+      const pair = points.subarray(64 * index, 64 * index + 64);
       const halves = [pair.subarray(0, 32), pair.subarray(32)];
-      return { name: Uint8Array.of(i, b), pair, own: halves[b], other: halves[1 - b] };
+      return { name: Uint8Array.of(index, choice), pair, own: halves[choice], other: halves[1 - choice] };
     });
     const offsets = fromUniform(
       transfers.map(({ name, other }) => digest("base-point", context, name, other)),
     );
+    const agree = await this.#primitives.x25519(this.#secret);
     try {
       const sums = transfers.map(({ own }, at) => Point.fromBytes(own).add(offsets[at]));
-      const shared = quotients(sums.map(({ Y, Z }) => [Z + Y, Z - Y])).map((u) => this.#agree(u));
+      const montgomery = quotients(sums.map(({ Y, Z }) => [Z + Y, Z - Y]));
+      const shared = await Promise.all(montgomery.map(async (u) => agree(Fp.toBytes(u))));
       const keys = transfers.map(({ name, pair }, at) =>
         deriveKey("base-key", context, name, pair, shared[at]),
       );
-      return toWords(Buffer.concat(keys));
+      return toWords(concatBytes(...keys));
     } catch {
       throw new VeilError("INVALID_POINT", "The runner sent an invalid point.");
     }
-  }
-
-  /** Throws if the shared secret is zero. */
-  #agree(u: bigint): Buffer {
-    const x = Buffer.from(Fp.toBytes(u)).toString("base64url");
-    const publicKey = createPublicKey({ key: { kty: "OKP", crv: "X25519", x }, format: "jwk" });
-    return diffieHellman({ privateKey: this.#secret, publicKey });
   }
 }

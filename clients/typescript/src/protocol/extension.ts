@@ -1,16 +1,13 @@
-/** The receiver of the OT extension. */
-import { createCipheriv, createSecretKey, type KeyObject, randomBytes } from "node:crypto";
+/**
+ * The receiver of SoftSpokenOT (Roy, ePrint 2022/192), with groups of two base OTs. For each OT it learns
+ * the key of its own choice bit, and the runner learns nothing of that bit.
+ */
+import { concatBytes } from "@noble/hashes/utils.js";
 
+import type { Primitives } from "./primitives.js";
 import { bigEndian64, bitAt, deriveKey, digest, Permutation, toBytes, xorInto } from "./symmetric.js";
 
 const GROUPS = 64;
-const ZERO_NONCE = new Uint8Array(12);
-
-function tag(key: KeyObject, data: Uint32Array): Buffer {
-  const cipher = createCipheriv("aes-128-gcm", key, ZERO_NONCE).setAAD(data);
-  cipher.final();
-  return cipher.getAuthTag();
-}
 
 function transpose32(square: Int32Array): void {
   for (let half = 16, mask = 0xffff; half; half >>= 1, mask ^= mask << half) {
@@ -67,12 +64,14 @@ export class OtPool {
 
 export class OtReceiver {
   readonly trees: Uint8Array;
+  readonly #primitives: Primitives;
   readonly #sessionId: Uint8Array;
   readonly #seeds = new Uint32Array(4 * GROUPS * 4);
 
-  constructor(sessionId: Uint8Array, baseKeys: Uint32Array) {
+  constructor(primitives: Primitives, sessionId: Uint8Array, baseKeys: Uint32Array) {
+    this.#primitives = primitives;
     this.#sessionId = sessionId;
-    const permutation = new Permutation(deriveKey("ot-trees", sessionId));
+    const permutation = new Permutation(primitives, deriveKey("ot-trees", sessionId));
     const baseKey = (b: number, i: number) => baseKeys.subarray(4 * (128 * b + i), 4 * (128 * b + i + 1));
     const hints = new Uint32Array(2 * GROUPS * 4);
     const proofs = new Uint32Array(4 * GROUPS * 8);
@@ -81,8 +80,8 @@ export class OtReceiver {
       const children = [1, 0].map((b) => permutation.expand(baseKey(b, g), 2));
       const leaves = [0, 1, 2, 3].map((v) => children[v & 1].subarray(4 * (v >> 1), 4 * (v >> 1) + 4));
       for (const b of [0, 1]) {
-        const hint = xorInto(xorInto(baseKey(1 - b, GROUPS + g).slice(), leaves[2 * b]), leaves[2 * b + 1]);
-        hints.set(hint, 4 * (b * GROUPS + g));
+        const siblings = xorInto(leaves[2 * b].slice(), leaves[2 * b + 1]);
+        hints.set(xorInto(siblings, baseKey(1 - b, GROUPS + g)), 4 * (b * GROUPS + g));
       }
       leaves.forEach((leaf, v) => {
         const grown = permutation.expand(leaf, 3);
@@ -91,14 +90,14 @@ export class OtReceiver {
         xorInto(sums.subarray(8 * g, 8 * g + 8), grown.subarray(4));
       });
     }
-    this.trees = Buffer.concat([toBytes(hints), toBytes(sums), digest("ot-leaves", toBytes(proofs))]);
+    this.trees = concatBytes(toBytes(hints), toBytes(sums), digest("ot-leaves", toBytes(proofs)));
   }
 
-  /** A nonce used twice would show the runner how two rows differ, so only test vectors pass one. */
-  extend(count: number, nonce: Uint8Array = randomBytes(16)): { pool: OtPool; message: Uint8Array } {
+  /** `nonce` is 16 fresh random bytes. One used twice would show the runner how two rows differ. */
+  async extend(count: number, nonce: Uint8Array): Promise<{ pool: OtPool; message: Uint8Array }> {
     const words = 4 * (Math.ceil(count / 128) + 1);
     const size = GROUPS * words;
-    const streams = new Permutation(deriveKey("ot-streams", this.#sessionId, nonce)).expand(
+    const streams = new Permutation(this.#primitives, deriveKey("ot-streams", this.#sessionId, nonce)).expand(
       this.#seeds,
       words / 4,
     );
@@ -113,13 +112,18 @@ export class OtReceiver {
     const columns = streams.subarray(size, 3 * size);
     for (let at = words; at < size; at += words) for (let i = 0; i < words; i++) streams[at + i] ^= random[i];
     const matrix = toBytes(streams.subarray(words, size));
-    const key = createSecretKey(deriveKey("ot-check", this.#sessionId, nonce, bigEndian64(count), matrix));
-    const tags = Array.from({ length: 128 }, (_, c) =>
-      tag(key, columns.subarray(c * words, (c + 1) * words)),
+    // The consistency check: a hash, keyed by all that is sent, of the choice bits and of every column.
+    const checkKey = deriveKey("ot-check", this.#sessionId, nonce, bigEndian64(count), matrix);
+    const checked = Array.from({ length: 2 * GROUPS }, (_, column) =>
+      columns.subarray(column * words, (column + 1) * words),
+    );
+    const [choicesTag, ...columnTags] = await this.#primitives.gmac(
+      checkKey,
+      [random, ...checked].map(toBytes),
     );
     return {
       pool: new OtPool(keysOf(columns, words, count), toBytes(random)),
-      message: Buffer.concat([nonce, matrix, tag(key, random), digest("ot-tags", Buffer.concat(tags))]),
+      message: concatBytes(nonce, matrix, choicesTag, digest("ot-tags", concatBytes(...columnTags))),
     };
   }
 }

@@ -1,6 +1,10 @@
-/** Evaluates a garbled circuit on many rows at once, with no branch on a label. */
+/**
+ * Evaluates half gates (Zahur, Rosulek and Evans, ePrint 2014/756) on many rows at once, with no branch on a
+ * label. The user learns the output wires' values, and no other wire's.
+ */
 import { expectLength } from "../errors.js";
 import type { Circuit } from "./circuit.js";
+import type { Primitives } from "./primitives.js";
 import { bitAt, Permutation, toWords } from "./symmetric.js";
 
 export interface GarbledCircuit {
@@ -11,6 +15,7 @@ export interface GarbledCircuit {
 
 /** Each row's output as a number. `inputs` holds the user's labels, in the order [wire][row]. */
 export function evaluate(
+  primitives: Primitives,
   circuit: Circuit,
   rows: number,
   inputs: Uint32Array,
@@ -18,7 +23,7 @@ export function evaluate(
 ): Uint32Array {
   expectLength("The gates", reply.gates, 32 * circuit.andGates * rows);
   expectLength("The decoding", reply.decoding, Math.ceil((circuit.outputs.length * rows) / 8));
-  const permutation = new Permutation(reply.hashKey);
+  const permutation = new Permutation(primitives, reply.hashKey);
   const gates = toWords(reply.gates);
   const stride = 4 * rows;
   const labels = new Uint32Array(circuit.wires * stride);

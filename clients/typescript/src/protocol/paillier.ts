@@ -1,7 +1,6 @@
-import { createHash } from "node:crypto";
-
 import { invert, mod, pow } from "@noble/curves/abstract/modular.js";
-import { bitLen, bytesToNumberBE, numberToVarBytesBE } from "@noble/curves/utils.js";
+import { bitLen, bytesToHex, bytesToNumberBE, equalBytes, numberToVarBytesBE } from "@noble/curves/utils.js";
+import { sha256 } from "@noble/hashes/sha2.js";
 
 import { VeilError } from "../errors.js";
 
@@ -36,13 +35,12 @@ export class PrivateKey {
     }
     this.#modulus = numberToVarBytesBE(n);
     this.#square = n * n;
-    this.id = createHash("sha256").update(this.#modulus).digest("hex").slice(0, 32);
-    const [moduloP, moduloQ, inverse] = [
-      decryptor(p, q.prime),
-      decryptor(q, p.prime),
-      invert(q.prime, p.prime),
-    ];
+    this.id = bytesToHex(sha256(this.#modulus).subarray(0, 16));
+    const moduloP = decryptor(p, q.prime);
+    const moduloQ = decryptor(q, p.prime);
+    const inverse = invert(q.prime, p.prime);
     this.#decrypt = (ciphertext) => {
+      // The Chinese remainder theorem.
       const low = moduloQ(ciphertext);
       return low + q.prime * mod((moduloP(ciphertext) - low) * inverse, p.prime);
     };
@@ -53,7 +51,7 @@ export class PrivateKey {
   }
 
   hasModulus(modulus: Uint8Array): boolean {
-    return Buffer.compare(modulus, this.#modulus) === 0;
+    return equalBytes(modulus, this.#modulus);
   }
 
   /** Fails only on what is public, so that the sender learns nothing of the key. */

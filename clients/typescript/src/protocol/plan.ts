@@ -127,3 +127,9 @@ export class Plan {
     }
   }
 }
+
+export function sameShape(left: Shape, right: Shape): boolean {
+  const outline = ({ classes, width, choices, numbers }: Shape) =>
+    JSON.stringify([classes, width, choices, numbers]);
+  return outline(left) === outline(right);
+}

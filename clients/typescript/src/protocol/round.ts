@@ -2,7 +2,23 @@ import { malformed } from "../errors.js";
 import type { OtPool, OtReceiver } from "./extension.js";
 import { evaluate, type GarbledCircuit } from "./garbled.js";
 import type { Plan, Rows } from "./plan.js";
-import { type ScoreReply, Scoring } from "./scoring.js";
+import type { Primitives } from "./primitives.js";
+import { Scoring } from "./scoring.js";
+import { Permutation } from "./symmetric.js";
+
+/** What the user holds for the length of a session. */
+export interface SessionState {
+  primitives: Primitives;
+  plan: Plan;
+  /** The user's share of the table. */
+  table: Uint32Array;
+  receiver: OtReceiver;
+}
+
+export interface ScoreReply {
+  hashKey: Uint8Array;
+  tables: Uint8Array;
+}
 
 /** The bits of the differences between shares, in the order [bit][number][row]. */
 function differenceBits(
@@ -26,40 +42,54 @@ function differenceBits(
   return bits;
 }
 
-/** One Score and its Decide, without I/O. */
-export class Round {
-  readonly extension: Uint8Array;
+/** The user's side of Decide. Its shares of the scores go in, and it learns each row's best class alone. */
+export class Decision {
+  /** Decide's request. */
   readonly flips: Uint8Array;
-  readonly #plan: Plan;
+  readonly #session: SessionState;
   readonly #rows: number;
-  readonly #pool: OtPool;
-  readonly #scoring: Scoring;
-  #keys: Uint32Array;
+  readonly #inputLabels: Uint32Array;
 
-  constructor(plan: Plan, table: Uint32Array, receiver: OtReceiver, rows: Rows, nonce?: Uint8Array) {
-    this.#plan = plan;
-    this.#rows = rows.count;
-    this.#scoring = new Scoring(plan, table, rows);
-    ({ pool: this.#pool, message: this.extension } = receiver.extend(
-      (plan.scoreBits + plan.decideBits) * rows.count,
-      nonce,
-    ));
-    ({ keys: this.#keys, flips: this.flips } = this.#pool.choose(this.#scoring.choiceBits()));
+  constructor(session: SessionState, pool: OtPool, shares: Uint32Array, rows: number) {
+    const { keys, flips } = pool.choose(differenceBits(session.plan, shares, rows));
+    this.flips = flips;
+    this.#session = session;
+    this.#rows = rows;
+    this.#inputLabels = keys;
   }
 
-  /** Returns Decide's flips. */
-  scored(reply: ScoreReply): Uint8Array {
-    const shares = this.#scoring.shares(this.#keys, reply);
-    const { keys, flips } = this.#pool.choose(differenceBits(this.#plan, shares, this.#rows));
-    this.#keys = keys;
-    return flips;
-  }
-
-  /** Returns each row's class. */
-  decided(reply: GarbledCircuit): Uint32Array {
-    const indexes = evaluate(this.#plan.circuit, this.#rows, this.#keys, reply);
-    if (indexes.some((index) => index >= this.#plan.shape.classes))
-      throw malformed("The result is not a class.");
+  /** Each row's class. */
+  finish(reply: GarbledCircuit): Uint32Array {
+    const { primitives, plan } = this.#session;
+    const indexes = evaluate(primitives, plan.circuit, this.#rows, this.#inputLabels, reply);
+    if (indexes.some((index) => index >= plan.shape.classes)) throw malformed("The result is not a class.");
     return indexes;
   }
+}
+
+/** The user's side of Score: its request, and the step that takes its reply. */
+export interface PendingScore {
+  extension: Uint8Array;
+  flips: Uint8Array;
+  finish(reply: ScoreReply): Decision;
+}
+
+/** One extension gives the OTs of both calls. `nonce` is 16 fresh random bytes. */
+export async function startScore(
+  session: SessionState,
+  rows: Rows,
+  nonce: Uint8Array,
+): Promise<PendingScore> {
+  const { primitives, plan, table, receiver } = session;
+  const scoring = new Scoring(plan, table, rows);
+  const { pool, message } = await receiver.extend((plan.scoreBits + plan.decideBits) * rows.count, nonce);
+  const { keys, flips } = pool.choose(scoring.choiceBits());
+  return {
+    extension: message,
+    flips,
+    finish({ hashKey, tables }) {
+      const shares = scoring.shares(keys, new Permutation(primitives, hashKey), tables);
+      return new Decision(session, pool, shares, rows.count);
+    },
+  };
 }

@@ -1,12 +1,10 @@
-/** The user's side of the lookups. Every row takes the same steps, whatever its values. */
+/**
+ * The user's side of the lookups. It ends with an additive share of each score, which alone is random, and the
+ * runner learns nothing of the row. Every row takes the same steps, whatever its values.
+ */
 import { expectLength } from "../errors.js";
 import type { Lookups, Plan, Rows } from "./plan.js";
-import { Permutation } from "./symmetric.js";
-
-export interface ScoreReply {
-  hashKey: Uint8Array;
-  tables: Uint8Array;
-}
+import type { Permutation } from "./symmetric.js";
 
 /** The entry that each row picks, in the order [lookup][row]. */
 function indexesOf(plan: Plan, { terms, shifts, levels }: Lookups, rows: Rows): Uint32Array {
@@ -21,7 +19,8 @@ function indexesOf(plan: Plan, { terms, shifts, levels }: Lookups, rows: Rows): 
 
 /** For each byte of a value: where the first value's lies in a message, and how far apart values are. */
 function planesOf(valueBytes: number, values: number): { starts: number[]; strides: number[] } {
-  const [starts, strides]: number[][] = [[], []];
+  const starts: number[] = [];
+  const strides: number[] = [];
   for (let size = 16; size; size >>= 1) {
     const plane = starts.length * values;
     for (let byte = 0; byte < (valueBytes & size); byte++) {
@@ -60,17 +59,18 @@ export class Scoring {
   }
 
   /** The user's shares of the scores, in the order [row][column][limb]. Bits above the width mean nothing. */
-  shares(keys: Uint32Array, reply: ScoreReply): Uint32Array {
+  shares(keys: Uint32Array, permutation: Permutation, tables: Uint8Array): Uint32Array {
     const { columns, limbs, padBlocks, valueBytes, tableBytes } = this.#plan;
-    expectLength("The tables", reply.tables, tableBytes * this.#rows);
-    const permutation = new Permutation(reply.hashKey);
+    expectLength("The tables", tables, tableBytes * this.#rows);
     const shares = new Uint32Array(this.#rows * columns * limbs);
     for (let i = 0; i < shares.length; i++) shares[i] = this.#table[i % (columns * limbs)];
-    let [key, tweak, byte] = [0, 0, 0];
+    let key = 0;
+    let tweak = 0;
+    let byte = 0;
     for (const { lookups, indexes } of this.#spans) {
       const { entries, levels } = lookups;
       const pads = this.#pads(permutation, keys.subarray(key), tweak, levels, indexes);
-      this.#add(shares, lookups, indexes, pads, reply.tables.subarray(byte));
+      this.#add(shares, lookups, indexes, pads, tables.subarray(byte));
       key += 4 * levels * indexes.length;
       tweak += entries * levels * padBlocks * indexes.length;
       byte += (entries - 1) * columns * indexes.length * valueBytes;
@@ -112,7 +112,9 @@ export class Scoring {
     message: Uint8Array,
   ): void {
     const { columns, limbs, padBlocks, valueBytes } = this.#plan;
-    const [table, rows, picks] = [this.#table, this.#rows, indexes.length];
+    const table = this.#table;
+    const rows = this.#rows;
+    const picks = indexes.length;
     const { starts, strides } = planesOf(valueBytes, (entries - 1) * columns * picks);
     for (let lookup = 0, pick = 0; lookup < lines.length; lookup++) {
       const shift = shifts[lookup];

@@ -1,10 +1,12 @@
 /** Hashes and AES. A list of blocks is a Uint32Array with four little-endian words for each. */
-import { type Cipher, createCipheriv, createHash } from "node:crypto";
+import { sha256 } from "@noble/hashes/sha2.js";
+import { utf8ToBytes } from "@noble/hashes/utils.js";
 
 import { expectLength } from "../errors.js";
+import type { Primitives } from "./primitives.js";
 
-export function toBytes(words: Uint32Array): Buffer {
-  return Buffer.from(words.buffer, words.byteOffset, words.byteLength);
+export function toBytes(words: Uint32Array): Uint8Array {
+  return new Uint8Array(words.buffer, words.byteOffset, words.byteLength);
 }
 
 export function toWords(bytes: Uint8Array): Uint32Array {
@@ -12,20 +14,21 @@ export function toWords(bytes: Uint8Array): Uint32Array {
   return new Uint32Array(aligned.buffer, aligned.byteOffset, aligned.length / 4);
 }
 
-export function bigEndian64(value: number): Buffer {
-  const bytes = Buffer.alloc(8);
-  bytes.writeUIntBE(value, 2, 6);
+export function bigEndian64(value: number): Uint8Array {
+  const bytes = new Uint8Array(8);
+  for (let at = 7, rest = value; rest > 0; at--, rest = Math.floor(rest / 256)) bytes[at] = rest % 256;
   return bytes;
 }
 
-export function digest(label: string, ...parts: Uint8Array[]): Buffer {
-  const hash = createHash("sha256");
-  for (const part of [Buffer.from(`veilml/v1/${label}`), ...parts])
+/** SHA-256 of the label and the parts, each after its length, so that no two lists give the same input. */
+export function digest(label: string, ...parts: Uint8Array[]): Uint8Array {
+  const hash = sha256.create();
+  for (const part of [utf8ToBytes(`veilml/v1/${label}`), ...parts])
     hash.update(bigEndian64(part.length)).update(part);
   return hash.digest();
 }
 
-export function deriveKey(label: string, ...parts: Uint8Array[]): Buffer {
+export function deriveKey(label: string, ...parts: Uint8Array[]): Uint8Array {
   return digest(label, ...parts).subarray(0, 16);
 }
 
@@ -40,15 +43,15 @@ export function bitAt(bytes: Uint8Array, position: number): number {
 
 /** AES-128 under one key, on many blocks at once. */
 export class Permutation {
-  readonly #cipher: Cipher;
+  readonly #encrypt: (blocks: Uint8Array) => Uint8Array;
 
-  constructor(key: Uint8Array) {
+  constructor(primitives: Primitives, key: Uint8Array) {
     expectLength("A key", key, 16);
-    this.#cipher = createCipheriv("aes-128-ecb", key, null).setAutoPadding(false);
+    this.#encrypt = primitives.aes(key);
   }
 
   apply(blocks: Uint32Array): Uint32Array {
-    return toWords(this.#cipher.update(blocks));
+    return toWords(this.#encrypt(toBytes(blocks)));
   }
 
   /** `length` blocks from each seed, in the order [seed][block]. */

@@ -1,8 +1,7 @@
-import { setImmediate as breathe } from "node:timers/promises";
-
 import { expectLength } from "../errors.js";
 import type { PrivateKey } from "./paillier.js";
 import type { Plan } from "./plan.js";
+import type { Primitives } from "./primitives.js";
 
 function slotsOf(key: PrivateKey, plan: Plan): number {
   return Math.floor((key.bits - 1) / (plan.shape.width + 1));
@@ -12,8 +11,13 @@ export function encryptedTableBytes(key: PrivateKey, plan: Plan): number {
   return Math.ceil((plan.lines * plan.columns) / slotsOf(key, plan)) * key.ciphertextBytes;
 }
 
-/** The masked table, as words in the order [line][column][limb]. */
-export async function openTable(key: PrivateKey, plan: Plan, ciphertexts: Uint8Array): Promise<Uint32Array> {
+/** The user's share of the table, which alone is random, as words in the order [line][column][limb]. */
+export async function openTable(
+  primitives: Primitives,
+  key: PrivateKey,
+  plan: Plan,
+  ciphertexts: Uint8Array,
+): Promise<Uint32Array> {
   expectLength("The encrypted table", ciphertexts, encryptedTableBytes(key, plan));
   const { width } = plan.shape;
   const table = new Uint32Array(plan.lines * plan.columns * plan.limbs);
@@ -25,7 +29,7 @@ export async function openTable(key: PrivateKey, plan: Plan, ciphertexts: Uint8A
         table[at++] = Number(BigInt.asUintN(32, value >> BigInt(32 * limb)));
       plaintext >>= BigInt(width + 1);
     }
-    await breathe(); // a large table must not stall the program's other work
+    await primitives.pause(); // a large table must not stall the program's other work
   }
   return table;
 }

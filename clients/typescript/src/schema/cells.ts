@@ -1,7 +1,5 @@
 /** How a cell is read, and matched against a list of values. */
-
-export type Value = string | number | boolean;
-export type Cell = Value | null | undefined;
+import type { Cell, Value } from "./value.js";
 
 /** A cell that a feature cannot take. The schema adds the row; the value is never named. */
 export class CellError extends Error {

@@ -1,9 +1,10 @@
 /** Each kind of feature, as the sizes of its terms and a function that writes them. */
 import { bitLength } from "../protocol/circuit.js";
-import { asText, type Cell, CellError, isMissing, matcher, numberReader } from "./cells.js";
+import { asText, CellError, isMissing, matcher, numberReader } from "./cells.js";
 import type { Feature, FeatureOf } from "./fields.js";
 import { compile } from "./formula.js";
 import { tokenizer } from "./text.js";
+import type { Cell } from "./value.js";
 
 /** What to do with a category that the model does not list. */
 export type Unknown = "error" | "missing";

@@ -1,5 +1,5 @@
 /** The JSON of a schema. An unknown key is refused, since it could change a label. */
-import { z } from "zod";
+import * as z from "zod";
 
 const value = z.union([z.string(), z.number(), z.boolean()]);
 const names = z.array(z.string());

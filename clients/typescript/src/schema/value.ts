@@ -1,0 +1,2 @@
+export type Value = string | number | boolean;
+export type Cell = Value | null | undefined;
