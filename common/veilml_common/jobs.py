@@ -96,12 +96,12 @@ class Terms:
         return Setting(
             rows=rows,
             columns=len(self.columns),
-            clusters=self.n_clusters,
+            n_clusters=self.n_clusters,
             bits=self.bits,
-            max_iterations=self.max_iter,
-            tolerance=int(self.tol * self.grid.top),
-            runs=self.n_init,
-            min_size=self.min_cluster_size,
+            max_iter=self.max_iter,
+            tol_steps=int(self.tol * self.grid.top),
+            n_init=self.n_init,
+            min_cluster_size=self.min_cluster_size,
             base=self.base,
             route=Route(self.route) if self.route else None,
         )

@@ -84,12 +84,16 @@ class Party:
 
     def compute(self, circuit: Circuit, bits: Bits) -> Bits:
         """XOR shares of a circuit's output. Both sides feed in bits of one shape."""
+        return share_of(circuit(*self.input_wires(bits)))
+
+    def input_wires(self, bits: Bits) -> tuple[Gates, Wires, Wires]:
+        """This side's gates for one circuit, the garbler's inputs, and the evaluator's."""
         gates: Gates
         if self.holds:
             evaluators, gates = self.offer(bits.shape), Garbler(self.delta, self.own_hash, self.send)
         else:
             evaluators, gates = self.choose(bits), Evaluator(self.their_hash, self.receive)
-        return share_of(circuit(gates, gates.known(bits), evaluators))
+        return gates, gates.known(bits), evaluators
 
     def open(self, share: Bits) -> Bits:
         """Show XOR-shared bits to both sides."""

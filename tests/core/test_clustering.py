@@ -1,5 +1,4 @@
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -7,51 +6,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.core.integer_kmeans import integer_kmeans, nearest
-from tests.core.two_parties import both, converse
-from veilml_core.best_of_k import Network, Route
-from veilml_core.clustering.grid import Grid, split, with_norms
-from veilml_core.clustering.lloyd import START, Lloyd
-from veilml_core.clustering.peers import Peers
-from veilml_core.clustering.seeding import seed
-from veilml_core.clustering.setting import Setting
-from veilml_core.clustering.state import Checkpoint, Summary
-from veilml_core.errors import InputError
+from tests.core.two_parties import both
+from tests.core.two_servers import blobs, cluster, number, on_both, opened, tables_of
+from veilml_core.best_of_k import Route
+from veilml_core.clustering import finishing
+from veilml_core.clustering.grid import Grid, split
+from veilml_core.clustering.lloyd import Lloyd
+from veilml_core.clustering.setting import MAX_ROWS, Setting
+from veilml_core.clustering.shards import LocalShards, shard_spans
+from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.products import Factors
+from veilml_protos.checkpoint_pb2 import KMeansCheckpoint
+from veilml_services.runner.jobs.kmeans_checkpoints import decode_checkpoint, encode_checkpoint
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
-
-
-def on_both(function, log=None):
-    def side(index, link):
-        return function(index, Peers(link, b"job", index == 0, Network()))
-
-    return converse(partial(side, 0), partial(side, 1), log)
-
-
-def shared_rows(rows):
-    return split(with_norms(rows.T.astype(np.uint64)))
-
-
-def opened(first, second):
-    centroids, blank, iterations = Summary.from_bytes(first[0].to_bytes()).open(second[0])
-    return centroids.astype(np.int64), first[1] ^ second[1], iterations, blank
-
-
-def cluster(rows, clusters, start=None, log=None, **terms):
-    setting = Setting(*rows.shape, clusters, **{"min_size": 1} | terms)
-    shares, starts = shared_rows(rows), (None, None) if start is None else split(start.astype(np.uint64))
-
-    def server(index, peers):
-        lloyd = Lloyd(peers, setting, shares[index], starts[index])
-        return lloyd.finish(list(lloyd.steps())[-1])
-
-    return opened(*on_both(server, log))
-
-
-def blobs(rng, rows, columns, clusters, bits=16, spread=0.05):
-    centres = rng.random((clusters, columns))
-    points = centres[rng.integers(clusters, size=rows)] + rng.normal(0, spread, (rows, columns))
-    return np.rint(points.clip(0, 1) * ((1 << bits) - 1)).astype(np.int64)
 
 
 @pytest.mark.parametrize("base", [2, 4, 16])
@@ -77,7 +45,8 @@ def test_two_products_with_the_same_factors_share_no_pad():
 
     both(side, log=log)
     first, second = [data for side, _, data in log if side == 0][-2:]
-    assert first[-1000:] != second[-1000:]
+    equal_bytes = np.frombuffer(first[-4000:], np.uint8) == np.frombuffer(second[-4000:], np.uint8)
+    assert equal_bytes.mean() < 3 / 256
 
 
 @settings(max_examples=12)
@@ -95,87 +64,124 @@ def test_both_routes_equal_the_integer_reference(rng, clusters, columns, bits, b
     centroids, labels, iterations = integer_kmeans(rows, start, 4, tolerance)
     for route in Route:
         got = cluster(
-            rows, clusters, start, bits=bits, base=base, route=route, max_iterations=4, tolerance=tolerance
+            rows, clusters, start, bits=bits, base=base, route=route, max_iter=4, tol_steps=tolerance
         )
         assert (got[0] == centroids * ~got[3][:, None]).all() and (got[1] == labels).all()
         assert got[2] == iterations
 
 
-def test_many_chunks_with_swapped_roles():
-    rows = blobs(np.random.default_rng(1), 9000, 2, 4)
-    expected, got = integer_kmeans(rows, rows[:4], 2), cluster(rows, 4, rows[:4], max_iterations=2)
+@pytest.mark.parametrize("resident_bytes", [0, 1 << 30])
+def test_shards_with_swapped_roles_in_memory_or_not(resident_bytes):
+    rows, shards = (
+        blobs(np.random.default_rng(1), 4500, 2, 4),
+        partial(LocalShards, resident_bytes=resident_bytes),
+    )
+    expected, got = integer_kmeans(rows, rows[:4], 2), cluster(rows, 4, rows[:4], shards=shards, max_iter=2)
     assert (got[0] == expected[0]).all() and (got[1] == expected[1]).all()
 
 
-def test_a_resumed_job_ends_the_same():
-    rows = blobs(np.random.default_rng(2), 100, 2, 3, spread=0.3)
-    setting, shares, starts = Setting(100, 2, 3), shared_rows(rows), split(rows[:3].astype(np.uint64))
-
-    def interrupted(index, peers):
-        return list(islice(Lloyd(peers, setting, shares[index], starts[index]).steps(START), 2))[
-            -1
-        ].to_bytes()
-
-    def resumed(index, peers):
-        lloyd = Lloyd(peers, setting, shares[index], starts[index])
-        return lloyd.finish(list(lloyd.steps(Checkpoint.from_bytes(saved[index])))[-1])
-
-    saved = on_both(interrupted)
-    for got, expected in zip(opened(*on_both(resumed)), integer_kmeans(rows, rows[:3]), strict=False):
-        assert np.array_equal(got, expected)
+@given(st.integers(1, MAX_ROWS), st.integers(1, 32), st.integers(1, 64))
+def test_shards_cover_the_rows_evenly(rows, columns, groups):
+    spans = shard_spans(Setting(rows, columns, 1), groups)
+    sizes = [span.stop - span.start for span in spans]
+    assert [span.start for span in spans] == [0, *np.cumsum(sizes)[:-1]] and sum(sizes) == rows
+    assert 1 <= min(sizes) >= max(sizes) - 1 and max(sizes) * columns <= 1 << 20
+    assert len(spans) % groups == 0 or rows < groups
 
 
-def test_seeding_picks_distinct_rows_in_proportion_to_their_distance():
-    rows = np.array([[0], [0], [0], [65535], [65535], [30000]])
-    shares = shared_rows(rows)
-    picks = sum(
-        np.array(s)
-        for s in on_both(lambda i, peers: [seed(peers, Setting(6, 1, 3), shares[i]) for _ in range(25)])
-    )
-    assert (np.sort(picks[..., 0]) == [0, 30000, 65535]).all()
-    assert len(set(picks[:, 0, 0])) > 1
+def test_a_job_resumed_from_any_checkpoint_ends_the_same():
+    rows = blobs(np.random.default_rng(2), 40, 2, 3, spread=0.3)
+    setting, tables = Setting(40, 2, 3, max_iter=2, n_init=2, min_cluster_size=1), tables_of(rows)
+    starts = split(rows[:3].astype(np.uint64))
+
+    def server(side, peers):
+        lloyd = Lloyd(peers, setting, LocalShards(peers, setting, tables[side]), starts[side])
+        saved = [encode_checkpoint(state, setting) for state in lloyd.steps()]
+        states = [decode_checkpoint(data, setting) for data in saved]
+        return [lloyd.finish([state, *lloyd.steps(state)][-1]) for state in states]
+
+    for summaries in zip(*on_both(server), strict=True):
+        for got, expected in zip(opened(summaries, tables), integer_kmeans(rows, rows[:3], 2), strict=False):
+            assert np.array_equal(got, expected)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"version": 3}, Reason.UNSUPPORTED_VERSION),
+        ({"finished_runs": 1}, Reason.MALFORMED_MESSAGE),
+        ({"run": {"centroids": bytes(13), "small": bytes(1)}}, Reason.MALFORMED_MESSAGE),
+        ({"run": {"centroids": bytes(12), "small": b""}}, Reason.MALFORMED_MESSAGE),
+        ({"run": {"centroids": bytes(12), "small": bytes(1), "iteration": 301}}, Reason.MALFORMED_MESSAGE),
+        ({"trailing": b"\xff"}, Reason.MALFORMED_MESSAGE),
+    ],
+)
+def test_a_checkpoint_that_does_not_fit_is_refused(fields, reason):
+    good, setting = {"version": 2, "run": {"centroids": bytes(12), "small": bytes(1)}}, Setting(40, 2, 3)
+    assert decode_checkpoint(KMeansCheckpoint(**good).SerializeToString(), setting).run
+    trailing = (fields := good | fields).pop("trailing", b"")
+    with pytest.raises(VeilError) as caught:
+        decode_checkpoint(KMeansCheckpoint(**fields).SerializeToString() + trailing, setting)
+    assert caught.value.reason is reason
+
+
+@pytest.mark.parametrize(("bits", "columns"), [(8, 1), (16, 3), (24, 300)])
+def test_the_inertia_is_exact_also_past_64_bits(bits, columns):
+    rng = np.random.default_rng(bits)
+    rows = rng.choice([0, (1 << bits) - 1, 77], size=(300, columns))
+    setting, tables = Setting(*rows.shape, 2, bits), tables_of(rows)
+    wide, starts = setting.inertia_ring, split(rows[:2].astype(np.uint64))
+
+    def server(side, peers):
+        lloyd = Lloyd(peers, setting, LocalShards(peers, setting, tables[side]), starts[side])
+        centroids = next(lloyd.steps()).run.centroids
+        tallies, norms = lloyd.label(centroids)
+        return wide.add(norms, peers.run(finishing.cost, setting, centroids, tallies))
+
+    expected = ((rows - rows[nearest(rows, rows[:2])]).astype(object) ** 2).sum()
+    assert wide.to_ints(wide.add(*on_both(server))) == [expected] and (wide.width > 64) == (bits == 24)
 
 
 def test_fewer_distinct_rows_than_clusters():
-    centroids, labels, _, blank = cluster(np.array([[0]] * 10 + [[65535]] * 10), 3, min_size=5)
+    centroids, labels, _, blank = cluster(np.array([[0]] * 10 + [[65535]] * 10), 3, min_cluster_size=5)
     assert sorted(centroids[~blank, 0]) == [0, 65535] and blank.sum() == 1
     assert (centroids[labels, 0] == [0] * 10 + [65535] * 10).all()
 
 
 def test_small_clusters_are_blanked():
     rows = np.array([[100]] * 5 + [[60000]] * 4)
-    centroids, _, _, blank = cluster(rows, 2, rows[[0, -1]], min_size=5)
+    centroids, _, _, blank = cluster(rows, 2, rows[[0, -1]], min_cluster_size=5)
     assert centroids.tolist() == [[100], [0]] and blank.tolist() == [False, True]
 
 
 def test_a_centroid_made_from_one_row_stays_blank_when_others_join_it():
     rows = np.array([[0]] * 50 + [[480]] * 10 + [[600]])
-    _, labels, _, blank = cluster(rows, 2, np.array([[0], [1000]]), min_size=5, max_iterations=1)
+    _, labels, _, blank = cluster(rows, 2, np.array([[0], [1000]]), min_cluster_size=5, max_iter=1)
     assert (labels == 1).sum() == 11 and blank.tolist() == [False, True]
 
 
 def test_the_best_of_several_runs_is_kept():
     rows = blobs(np.random.default_rng(3), 60, 2, 5, spread=0.3)
-    setting, shares = Setting(60, 2, 4, runs=4, max_iterations=1, min_size=1), shared_rows(rows)
+    setting, tables = Setting(60, 2, 4, n_init=4, max_iter=1, min_cluster_size=1), tables_of(rows)
 
-    def server(index, peers):
-        lloyd = Lloyd(peers, setting, shares[index])
+    def server(side, peers):
+        lloyd = Lloyd(peers, setting, LocalShards(peers, setting, tables[side]))
         states = list(lloyd.steps())
-        return [
-            state.centroids for state in states if state.iteration and state.centroids.size
-        ], lloyd.finish(states[-1])
+        return [state.run.centroids for state in states if state.run and state.run.iteration], lloyd.finish(
+            states[-1]
+        )
 
     (first_runs, first), (second_runs, second) = on_both(server)
-    runs = [np.tensordot(1 << np.arange(16), a ^ b, 1) for a, b in zip(first_runs, second_runs, strict=True)]
+    runs = list(map(number, first_runs, second_runs))
     inertias = [((rows - run[nearest(rows, run)]) ** 2).sum() for run in runs]
-    assert len(runs) == 4 and (opened(first, second)[0] == runs[np.argmin(inertias)]).all()
+    assert len(runs) == 4 and (opened((first, second), tables)[0] == runs[np.argmin(inertias)]).all()
 
 
 def test_traffic_has_one_outline_and_looks_uniform_for_any_data():
     outlines = []
     for rows in (np.zeros((300, 2), int), blobs(np.random.default_rng(4), 300, 2, 3)):
         log = []
-        cluster(rows, 3, log=log, max_iterations=1)
+        cluster(rows, 3, log=log, max_iter=1)
         outlines.append(
             [(side, lane, len(data)) for side, lane, data in sorted(log, key=lambda frame: frame[:2])]
         )

@@ -7,11 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from veilml_core.clustering.setting import MAX_ITER
 from veilml_core.errors import Reason, VeilError
 from veilml_core.products import Words
-from veilml_core.ring import Bits, ring
+from veilml_core.ring import Bits, Elements, ring
 
 FORMAT_VERSION = 1
+ITERATION_RING = ring(MAX_ITER.bit_length())
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,17 +37,36 @@ class _Record:
 
 
 @dataclass(frozen=True, repr=False)
-class Checkpoint(_Record):
+class Run:
+    """A run under way. Both sides know its first two fields, and hold XOR shares of the others."""
+
+    iteration: int
+    settled: bool
+    centroids: Bits  # [bit, cluster, column]
+    small: Bits  # whether each centroid came from too few rows
+
+
+@dataclass(frozen=True, repr=False)
+class FinishedRun:
+    """Shares throughout, so that neither side can tell which run it is."""
+
+    centroids: Bits
+    small: Bits
+    iterations: Bits
+    cost: Elements  # [1], additive: the inertia less the rows' squared norms
+
+
+@dataclass(frozen=True, repr=False)
+class Checkpoint:
     """Two servers' checkpoints fit together only if they come from the same step of the same attempt."""
 
-    step: int  # counts checkpoints from 1
-    run: int  # finished runs
-    iteration: int  # in the current run
-    settled: bool
-    centroids: Bits  # XOR shares [bit, cluster, column]; empty between runs
-    small: Bits  # whether each centroid came from too few rows
-    best: Bits  # the best finished run: its centroids, `small` and iterations, flat
-    best_cost: Words
+    finished_runs: int
+    last_iterations: int  # of the run that finished last
+    run: Run | None  # none between runs
+    best: FinishedRun | None
+
+
+START = Checkpoint(0, 0, None, None)
 
 
 @dataclass(frozen=True, repr=False)

@@ -33,7 +33,7 @@ class MeetOpening(_message.Message):
     CHECKPOINTS_FIELD_NUMBER: _builtins.int
     ROUND_TRIP_SECONDS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """Of the protocol between the runners: 1."""
+    """Of the protocol between the runners: 2."""
     terms_digest: _builtins.bytes
     uploads_digest: _builtins.bytes
     round_trip_seconds: _builtins.float

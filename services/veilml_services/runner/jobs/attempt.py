@@ -1,36 +1,32 @@
 """One runner's side of one attempt at a job, from its lease to its release."""
 
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-import numpy as np
-
-from veilml_common.jobs import CHUNK_BYTES, Terms, problem_of, terms_digest, uploads_digest
+from veilml_common.jobs import Terms, problem_of, terms_digest, uploads_digest
 from veilml_common.transport.status import translated
 from veilml_core.best_of_k import Network
 from veilml_core.channel import Channel
-from veilml_core.clustering.lloyd import START, Lloyd
 from veilml_core.clustering.peers import Peers
-from veilml_core.clustering.state import Checkpoint
+from veilml_core.clustering.shards import LocalShards
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.symmetric import digest
-from veilml_protos import clustering_pb2
 from veilml_protos import job_store_pb2 as pb
+from veilml_protos.clustering_pb2 import JobProgress
 from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
 from veilml_protos.peer_pb2 import MeetOpening
 from veilml_services.common import metrics
 from veilml_services.common.checkpoints import worth_keeping
 from veilml_services.common.logs import describe, log
-from veilml_services.runner.jobs.shares import check_row_ids, pooled
-from veilml_services.runner.jobs.traffic import CountedLink
+from veilml_services.runner.jobs.job import Job, Workspace
+from veilml_services.runner.jobs.kinds import job_for
+from veilml_services.runner.jobs.table import STORE, StoredTable
+from veilml_services.runner.jobs.traffic import PeerStream
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 RENEW_SECONDS = 0.5
 CALL_SECONDS = 20.0
-TRANSFER_SECONDS = 600.0
-STORE = "the model-store"
 _HOPELESS = {
     Reason.BAD_INPUT,
     Reason.ROWS_DIFFER,
@@ -44,12 +40,12 @@ _HOPELESS = {
 class Attempt:
     """As a context manager, it holds the lease. Checkpoints ride on the heartbeat, so no step waits."""
 
-    def __init__(self, store: JobStoreServiceStub, lease: pb.JobLease, link: CountedLink) -> None:
-        self._store, self._lease, self.link = store, lease, link
+    def __init__(self, store: JobStoreServiceStub, lease: pb.JobLease, stream: PeerStream) -> None:
+        self._store, self._lease, self._stream = store, lease, stream
         self._met = False
         self._resumed = pb.CheckpointName()
-        self._state: Checkpoint | None = None
-        self._unsaved: dict[int, Checkpoint] = {}
+        self._job: Job | None = None
+        self._unsaved: dict[int, bytes] = {}
         self._counted_bytes = 0
         self._lock, self._over = threading.Lock(), threading.Event()
         self._terms = Terms.from_bytes(lease.job.terms)
@@ -95,28 +91,26 @@ class Attempt:
 
     def work(self, opening: MeetOpening, *, leads: bool) -> None:
         """Returns once both servers have stored their results."""
-        lease, terms = self._lease, self._terms
-        place = self.link.run(partial(self._agree_on_checkpoint, opening, leads))
+        lease, link = self._lease, self._stream.link
+        place = link.run(partial(self._agree_on_checkpoint, opening, leads))
         self._met = True
         if place:
             self._resumed = opening.checkpoints[place - 1]
-        log.info("job attempt began", job=terms.id, step=self._resumed.step)
+        log.info("job attempt began", job=self._terms.id, step=self._resumed.step)
         session = digest(
             "job attempt", opening.terms_digest, opening.uploads_digest, lease.attempt.id.encode()
         )
-        peers = Peers(self.link, session, leads, Network(opening.round_trip_seconds))
-        check_row_ids(peers, lease.row_ids)
-        state, lloyd = self._load(peers)
-        self._state = state
-        for state in lloyd.steps(state):  # noqa: B020
+        peers = Peers(link, session, leads, Network(opening.round_trip_seconds))
+        table = StoredTable(self._store, lease, self._terms)
+        self._job = job = job_for(Workspace(self._terms, lease, peers, table, partial(LocalShards, peers)))
+        job.validate()
+        saved = table.checkpoint(self._resumed) if place else None
+        for step, checkpoint in enumerate(job.steps(saved), self._resumed.step + 1):
             with self._lock:
-                self._state = self._unsaved[state.step] = state
-                self._unsaved = {
-                    at: kept for at, kept in self._unsaved.items() if worth_keeping(at, state.step)
-                }
-        summary, labels = lloyd.finish(state)
-        self._save(summary.to_bytes(), labels.tobytes())
-        self.link.run(_both_have_saved)
+                self._unsaved = {at: kept for at, kept in self._unsaved.items() if worth_keeping(at, step)}
+                self._unsaved[step] = checkpoint
+        job.finish()
+        link.run(_both_have_saved)
 
     def _agree_on_checkpoint(self, opening: MeetOpening, leads: bool, channel: Channel) -> int:
         if leads:
@@ -128,30 +122,6 @@ class Attempt:
         channel.send((place := next(held, 0)).to_bytes(2, "little"))
         return place
 
-    def _load(self, peers: Peers) -> tuple[Checkpoint, Lloyd]:
-        lease, terms, state = self._lease, self._terms, START
-        request = pb.ReadSharesRequest(attempt=lease.attempt, checkpoint=self._resumed)
-        with translated(STORE):
-            pieces = self._store.ReadShares(request, timeout=TRANSFER_SECONDS)
-            if self._resumed.step:
-                state = Checkpoint.from_bytes(next(pieces).checkpoint)
-            counts = {upload.owner: upload.rows for upload in lease.job.uploads}
-            rows = pooled(terms, counts, (piece.chunk for piece in pieces))
-            next(pieces, None)  # the call's end
-        start = np.frombuffer(lease.start, "<u8").reshape(terms.n_clusters, -1) if terms.given_start else None
-        return state, Lloyd(peers, terms.setting(rows.shape[1]), rows, start)
-
-    def _save(self, summary: bytes, labels: bytes) -> None:
-        def pieces() -> Iterator[pb.SaveResultRequest]:
-            yield pb.SaveResultRequest(
-                attempt=self._lease.attempt, summary=summary, labels=labels[:CHUNK_BYTES]
-            )
-            for start in range(CHUNK_BYTES, len(labels), CHUNK_BYTES):
-                yield pb.SaveResultRequest(labels=labels[start : start + CHUNK_BYTES])
-
-        with translated(STORE):
-            self._store.SaveResult(pieces(), timeout=TRANSFER_SECONDS)
-
     def _keep_lease(self) -> None:
         while not self._over.wait(RENEW_SECONDS):
             try:
@@ -159,7 +129,7 @@ class Attempt:
             except VeilError as error:
                 # The work outlasts a restart of the store, unless another attempt takes over meanwhile.
                 if error.reason is Reason.JOB_STATE:
-                    return self.link.abort(error)
+                    return self._stream.link.abort(error)
 
     def _renew(self) -> None:
         with self._lock:
@@ -168,7 +138,7 @@ class Attempt:
             attempt=self._lease.attempt,
             progress=self._progress(),
             resumed=self._resumed,
-            checkpoints={step: state.to_bytes() for step, state in unsaved.items()},
+            checkpoints=unsaved,
         )
         with translated(STORE):
             self._store.RenewJob(request, timeout=CALL_SECONDS)
@@ -176,25 +146,20 @@ class Attempt:
             for step in unsaved:
                 self._unsaved.pop(step, None)
 
-    def _progress(self) -> clustering_pb2.JobProgress:
-        link, state, runs = self.link, self._state, self._terms.n_init
-        progress = clustering_pb2.JobProgress()
+    def _progress(self) -> JobProgress:
+        """The lease's progress, which counts earlier attempts, with this attempt's added."""
+        progress = JobProgress()
         progress.CopyFrom(self._lease.job.progress)
         progress.attempts += self._met
-        progress.frames += link.frames
-        progress.round_trips += link.round_trips
         with self._lock:
-            before, self._counted_bytes = self._counted_bytes, link.bytes
-            metrics.PEER_BYTES.inc(self._counted_bytes - before)
-            progress.bytes += self._counted_bytes
-        if state:
-            progress.run, progress.iteration = min(state.run + 1, runs), state.iteration
-            if state.run == runs:
-                progress.phase = clustering_pb2.JOB_PHASE_LABELLING
-            elif state.centroids.size:
-                progress.phase = clustering_pb2.JOB_PHASE_ITERATING
-            else:
-                progress.phase, progress.iteration = clustering_pb2.JOB_PHASE_SEEDING, 0
+            traffic = self._stream.traffic()
+            metrics.PEER_BYTES.inc(traffic.bytes - self._counted_bytes)
+            self._counted_bytes = traffic.bytes
+        progress.bytes += traffic.bytes
+        progress.frames += traffic.frames
+        progress.round_trips += traffic.round_trips
+        if self._job and (stage := self._job.progress()):
+            progress.phase, progress.run, progress.iteration = stage
         return progress
 
 

@@ -1,8 +1,8 @@
-"""A stream between two runners that counts what crosses it."""
+"""A stream to the peer that counts what crosses it."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from veilml_common.concurrency import FairSemaphore
 from veilml_common.transport.links import LinkStream
@@ -12,16 +12,20 @@ from veilml_core.channel import MOST_LANES, Channel
 Result = TypeVar("Result")
 
 
-class CountedLink(Multiplexer):
+class Traffic(NamedTuple):
+    """Both ways."""
+
+    bytes: int = 0
+    frames: int = 0
+    round_trips: int = 0
+
+
+class RoundTripCounter(Multiplexer):
     """A round trip is a wait for data after sending some. Of threads side by side, the longest counts."""
 
-    def __init__(self, transmit: Callable[[int, bytes], None], cpu: FairSemaphore) -> None:
-        def counted(lane: int, data: bytes) -> None:
-            transmit(lane, data)
-            self._count(data, sent=True)
-
-        super().__init__(counted, cpu)
-        self.bytes = self.frames = self.round_trips = 0
+    def __init__(self, transmit: Callable[[int, bytes], None], cpu: FairSemaphore | None = None) -> None:
+        super().__init__(transmit, cpu)
+        self.round_trips = 0
         self._counting = threading.Lock()
         self._begin_stage()
 
@@ -33,28 +37,37 @@ class CountedLink(Multiplexer):
         self._begin_stage()
         return super().map(tasks, lanes)
 
+    def put(self, lane: int, data: bytes) -> None:
+        super().put(lane, data)
+        self._count(sent=True)
+
     def get(self, lane: int) -> bytes:
         data = super().get(lane)
-        self._count(data, sent=False)
+        self._count(sent=False)
         return data
 
     def _begin_stage(self) -> None:
         self._before = self.round_trips
         self._threads: dict[int, tuple[int, bool]] = {}  # round trips so far, and whether it last sent
 
-    def _count(self, data: bytes, *, sent: bool) -> None:
+    def _count(self, *, sent: bool) -> None:
         with self._counting:
             trips, had_sent = self._threads.get(threading.get_ident(), (self._before, False))
             trips += had_sent and not sent
             self._threads[threading.get_ident()] = trips, sent
             self.round_trips = max(self.round_trips, trips)
-            self.bytes += len(data)
-            self.frames += 1
 
 
-class CountedStream(LinkStream):
-    link: CountedLink
+class PeerStream(LinkStream):
+    link: RoundTripCounter
 
     def __init__(self, message_type: Callable[..., Any], peer: str, cpu: FairSemaphore) -> None:
         super().__init__(message_type, peer)
-        self.link = CountedLink(self._transmit, cpu)
+        self.link = RoundTripCounter(self._transmit, cpu)
+
+    def traffic(self) -> Traffic:
+        return Traffic(
+            self.bytes_sent + self.bytes_received,
+            self.frames_sent + self.frames_received,
+            self.link.round_trips,
+        )

@@ -9,8 +9,8 @@ import grpc
 
 from veilml_common.concurrency import FairSemaphore
 from veilml_common.jobs import Terms, problem_of
+from veilml_common.transport.multiplexer import Multiplexer
 from veilml_common.transport.status import translated
-from veilml_core.channel import Link
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import job_store_pb2 as store
 from veilml_protos import peer_pb2 as pb
@@ -22,9 +22,10 @@ from veilml_services.common.callers import (
 )
 from veilml_services.common.logs import log
 from veilml_services.common.roles import RUNNER
-from veilml_services.runner.jobs.attempt import CALL_SECONDS, PROTOCOL_VERSION, STORE, Attempt
+from veilml_services.runner.jobs.attempt import CALL_SECONDS, PROTOCOL_VERSION, Attempt
 from veilml_services.runner.jobs.peer import Peer, caller_among
-from veilml_services.runner.jobs.traffic import CountedStream
+from veilml_services.runner.jobs.table import STORE
+from veilml_services.runner.jobs.traffic import PeerStream
 
 INQUIRY_SECONDS = 5.0
 HANDOVER_SECONDS = 5.0
@@ -36,7 +37,7 @@ class Worker:
         self, jobs: JobStoreServiceStub, peers: dict[str, Peer], cpu: FairSemaphore, places: int
     ) -> None:
         self._store, self._peers, self._cpu, self._places = jobs, peers, cpu, places
-        self._running: dict[Link, tuple[str, str]] = {}  # each attempt's peer and job
+        self._running: dict[Multiplexer, tuple[str, str]] = {}  # each attempt's peer and job
         self._changed = threading.Condition()
         self._stopping = False
         self._asking: grpc.Future[store.LeaseJobResponse] | None = None
@@ -54,7 +55,7 @@ class Worker:
             return time.sleep(_PAUSE_SECONDS)
         if response.HasField("lease"):
             name = Terms.from_bytes(response.lease.job.terms).servers[1]
-            stream = CountedStream(pb.MeetRequest, f"the runner of {name}", self._cpu)
+            stream = PeerStream(pb.MeetRequest, f"the runner of {name}", self._cpu)
             with self._changed:
                 self._running[stream.link] = name, response.lease.attempt.job_id
             threading.Thread(target=self._lead, args=(response.lease, name, stream), daemon=True).start()
@@ -78,7 +79,7 @@ class Worker:
         if first.opening.version != PROTOCOL_VERSION:
             hint = "The operator of the older one must upgrade."
             raise VeilError(Reason.UNSUPPORTED_VERSION, "The servers' releases cannot work together.", hint)
-        stream = CountedStream(pb.MeetResponse, peer.title, self._cpu)
+        stream = PeerStream(pb.MeetResponse, peer.title, self._cpu)
         return stream.serve(requests, lambda _: self._follow(peer, first.opening, stream))
 
     @ForService(RUNNER)
@@ -116,8 +117,8 @@ class Worker:
             with translated(STORE):
                 self._store.ReportPeer(report, timeout=CALL_SECONDS)
 
-    def _lead(self, lease: store.JobLease, name: str, stream: CountedStream) -> None:
-        attempt = Attempt(self._store, lease, stream.link)
+    def _lead(self, lease: store.JobLease, name: str, stream: PeerStream) -> None:
+        attempt = Attempt(self._store, lease, stream)
         with suppress(Exception), self._leaving(stream.link), attempt:  # the attempt reports its own end
             if self._stopping:
                 raise _stopping()
@@ -129,7 +130,7 @@ class Worker:
             with stream.call(peer.stub.Meet, pb.MeetRequest(opening=opening), timeout=timeout):
                 attempt.work(opening, leads=True)
 
-    def _follow(self, peer: Peer, opening: pb.MeetOpening, stream: CountedStream) -> None:
+    def _follow(self, peer: Peer, opening: pb.MeetOpening, stream: PeerStream) -> None:
         wanted = peer.name, opening.attempt.job_id
         with self._changed:
             for link in (link for link, job in self._running.items() if job == wanted):
@@ -146,12 +147,12 @@ class Worker:
         with self._leaving(stream.link):
             with translated("the other server's model-store"):
                 lease = self._store.FollowJob(request, timeout=CALL_SECONDS).lease
-            attempt = Attempt(self._store, lease, stream.link)
+            attempt = Attempt(self._store, lease, stream)
             with attempt:
                 attempt.work(opening, leads=False)
 
     @contextmanager
-    def _leaving(self, link: Link) -> Iterator[None]:
+    def _leaving(self, link: Multiplexer) -> Iterator[None]:
         try:
             yield
         finally:
