@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import classification, clustering, distant, models, report, typescript
+from benchmarks import browser, classification, clustering, distant, models, report, typescript
 
 SECTIONS = {
     "row": classification.single_rows,
@@ -15,6 +15,7 @@ SECTIONS = {
     "distant": distant.distant_rows,
     "kmeans-distant": clustering.distant_jobs,
     "typescript": typescript.typescript_rows,
+    "browser": browser.browser_rows,
 }
 
 

@@ -7,6 +7,10 @@ export default defineConfig(
   js.configs.recommended,
   { files: ["**/*.js", "**/*.mjs"], languageOptions: { globals: { console: "readonly" } } },
   {
+    files: ["examples/form/*.js"],
+    languageOptions: { globals: { document: "readonly", fetch: "readonly", Option: "readonly" } },
+  },
+  {
     files: ["**/*.ts"],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },

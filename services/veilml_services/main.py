@@ -54,6 +54,14 @@ def protocol_runner() -> None:
 
 
 @main.command()
+def gateway() -> None:
+    """Let web pages of the listed origins classify."""
+    from veilml_services.gateway.app import run
+
+    run()
+
+
+@main.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--host", "hosts", multiple=True, help="A name or IP address that clients use. Repeatable.")
 @click.option("--password", "passwords", multiple=True, help="Also make passwords/NAME. Repeatable.")

@@ -111,3 +111,12 @@ class RunnerSettings(ServiceSettings):
     session_seconds: PositiveInt = 900
     max_streams: PositiveInt = 8
     session_memory_bytes: PositiveInt = 128 << 20
+
+
+class GatewaySettings(ServiceSettings):
+    listen: Address = "127.0.0.1:7445"
+    allowed_origins: str = ""
+    store_address: Addresses = "127.0.0.1:7440"
+    protocol_runner_address: Addresses = "127.0.0.1:7443"
+    https: bool = True
+    public_tls_dir: Path | None = None

@@ -3,3 +3,4 @@
 STORE = "model-store"
 KEY_HOLDER = "key-holder"
 RUNNER = "protocol-runner"
+GATEWAY = "gateway"

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
@@ -33,6 +33,7 @@ def local_stack(
     *,
     port: int = 0,
     redis: bool = True,
+    origins: Sequence[str] = (),
     settings: Mapping[str, object] | None = None,
 ) -> "LocalStack":
     """Start real services on free loopback ports. Use the result in a `with` block, or close it.
@@ -40,9 +41,9 @@ def local_stack(
     Without `state_dir`, accounts and models go when the stack stops. `port` is the model-store's.
     `settings` are those of docs/settings.md, as in {"registration": "closed"}. Sessions are kept in the
     Redis at VEILML_REDIS_URL, else in a `redis-server` from PATH; with neither, or with `redis=False`, in
-    the runner's memory.
+    the runner's memory. With `origins`, web pages of those origins can call the stack's `gateway_url`.
     """
-    stack = LocalStack(state_dir, runners, port=port, redis=redis, settings=settings)
+    stack = LocalStack(state_dir, runners, port=port, redis=redis, origins=origins, settings=settings)
     stack.start()
     return stack
 
@@ -51,7 +52,7 @@ class LocalStack:
     """Making one chooses its ports and certificates; `start` starts its processes.
 
     `processes` has "model-store", "key-holder", "protocol-runner", "protocol-runner-2" and so on, and
-    "redis" if the stack started one. `notes` are what the person who started it should know.
+    "redis" and "gateway" if it has them. `notes` are what the person who started it should know.
     """
 
     def __init__(
@@ -61,12 +62,14 @@ class LocalStack:
         *,
         port: int = 0,
         redis: bool = True,
+        origins: Sequence[str] = (),
         settings: Mapping[str, object] | None = None,
     ) -> None:
         if runners < 1 or not 0 <= port < 1 << 16:
             raise InputError("A stack needs at least one runner, and a port under 65536.")
         self.processes: dict[str, Process] = {}
         self.notes: list[str] = []
+        self.gateway_url: str | None = None
         self._settings = as_variables(settings or {})
         self._clients = ExitStack()
         with ExitStack() as self._cleanup:
@@ -75,6 +78,8 @@ class LocalStack:
                 if port:
                     self._ports["model-store"] = port
                 self._plan(runners, redis)
+                if origins:
+                    self._plan_gateway([origins] if isinstance(origins, str) else origins)
                 if port and self._ports["model-store"] != port:
                     raise InputError(f"Port {port} is not free.", "Stop what uses it, or choose another.")
             except OSError as error:
@@ -167,7 +172,8 @@ class LocalStack:
         self._cleanup.callback(self._group.close)
 
     def _plan(self, runners: int, use_redis: bool) -> None:
-        done = subprocess.run([*_SERVICE, "init", self.tls_dir], capture_output=True, text=True, check=False)
+        init = [*_SERVICE, "init", str(self.tls_dir), "--certificate", "gateway"]
+        done = subprocess.run(init, capture_output=True, text=True, check=False)
         if done.returncode:
             raise VeilError(
                 Reason.INTERNAL, f"Cannot make the stack's certificates:\n{done.stderr.strip()}", ""
@@ -195,6 +201,17 @@ class LocalStack:
         )
         for name, address in zip(names, self.runner_addresses, strict=True):
             self._add(name, "protocol-runner", address, inner | redis)
+
+    def _plan_gateway(self, origins: Sequence[str]) -> None:
+        address = self.reserve_address("gateway")
+        wiring = {
+            "allowed_origins": ",".join(origins),
+            "store_address": self.address,
+            "protocol_runner_address": ",".join(self.runner_addresses),
+            "https": "false",  # a browser trusts loopback, and would not trust the stack's CA
+        }
+        self._add("gateway", "gateway", address, wiring)
+        self.gateway_url = f"http://{address}"
 
     def _plan_redis(self) -> dict[str, str]:
         given = {

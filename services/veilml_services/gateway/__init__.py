@@ -1,0 +1,1 @@
+"""The gateway: turns a browser's Connect calls into gRPC calls. It holds no secret of a model or a user."""
