@@ -15,6 +15,7 @@ import { startScore } from "../src/protocol/round.js";
 import { openSchema } from "../src/protocol/sealed-schema.js";
 import { digest, Permutation, toBytes, toWords } from "../src/protocol/symmetric.js";
 import { openTable } from "../src/protocol/table.js";
+import { CellError, dateReader, numberReader } from "../src/schema/cells.js";
 import type { Unknown } from "../src/schema/features.js";
 import { type Row, tabulate } from "../src/schema/rows.js";
 import { RowEncoder } from "../src/schema/schema.js";
@@ -35,9 +36,12 @@ async function outcome(solve: () => unknown): Promise<object> {
   }
 }
 
+function vectors(name: string): unknown {
+  return JSON.parse(readFileSync(new URL(`../../../tests/vectors/${name}.json`, import.meta.url), "utf8"));
+}
+
 function layer(name: string, solve: (input: never, primitives: Primitives) => unknown): void {
-  const file = readFileSync(new URL(`../../../tests/vectors/${name}.json`, import.meta.url), "utf8");
-  for (const { name: title, input, ...expected } of JSON.parse(file) as { name: string; input: never }[]) {
+  for (const { name: title, input, ...expected } of vectors(name) as { name: string; input: never }[]) {
     void test(`${name}: ${title}`, async () => {
       for (const primitives of [inNode, inBrowsers])
         assert.deepEqual(await outcome(() => solve(input, primitives)), expected);
@@ -192,4 +196,28 @@ layer("schema", (input: { schema: object; rows: Row[]; unknown: Unknown }) => {
     }
   };
   return { shape: schema.shape, rows: input.rows.map(encoded) };
+});
+
+for (const [kind, read] of Object.entries({ numbers: numberReader("x"), dates: dateReader("x") })) {
+  void test(`cells: ${kind}`, () => {
+    const expected = (vectors("cells") as Record<string, object>)[kind];
+    const reading = (cell: string) => {
+      try {
+        return Number.isNaN(read(cell)) ? null : read(cell);
+      } catch (error) {
+        if (error instanceof CellError) return "BAD_INPUT";
+        throw error;
+      }
+    };
+    assert.deepEqual(
+      Object.fromEntries(Object.keys(expected).map((cell) => [cell, reading(cell)])),
+      expected,
+    );
+  });
+}
+
+void test("a Date is its instant in UTC", () => {
+  const [[cell]] = tabulate(["x"], [new Date(Date.UTC(2020, 0, 5, 6))]);
+  assert.equal(dateReader("x")(cell), 18266.25);
+  assert.throws(() => tabulate(["x"], [{ x: new Date(NaN) }]), { reason: "BAD_INPUT" });
 });

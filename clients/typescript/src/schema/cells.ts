@@ -1,4 +1,6 @@
 /** How a cell is read, and matched against a list of values. */
+import { numberReadings } from "./amounts.js";
+import { dateReadings } from "./dates.js";
 import type { Cell, Value } from "./value.js";
 
 /** A cell that a feature cannot take. The schema adds the row; the value is never named. */
@@ -76,15 +78,43 @@ export function matcher(values: readonly Value[]): (cell: Cell) => number | unde
   };
 }
 
-/** Reads a column's cell as a finite number, or NaN if it is missing. */
-export function numberReader(column: string, missingValues: readonly Value[] = []): (cell: Cell) => number {
+/** Reads a column's cell as a finite number. It gives NaN for a missing value. */
+export type CellReader = (cell: Cell) => number;
+
+function reader(
+  missingValues: readonly Value[],
+  read: (cell: Value, typed: number | string) => number,
+): CellReader {
   const missing = new Set(missingValues.map(typedValue));
   return (cell) => {
     if (cell == null || Number.isNaN(cell)) return NaN;
-    const value = typedValue(cell);
-    if (missing.has(value) || FOLDED_MISSING.has(value)) return NaN;
-    if (typeof value === "string" || !Number.isFinite(value))
-      throw new CellError(column, "is not a finite number");
-    return value;
+    const typed = typedValue(cell);
+    if (missing.has(typed) || FOLDED_MISSING.has(typed)) return NaN;
+    return read(cell, typed);
   };
+}
+
+export function numberReader(column: string, missingValues: readonly Value[] = []): CellReader {
+  const missing = new Set(missingValues.map(typedValue));
+  return reader(missingValues, (cell, typed) => {
+    const readings = typeof typed === "number" ? [typed] : numberReadings(tidied(cell));
+    if (readings.length > 1)
+      throw new CellError(
+        column,
+        "has a mark that could be decimal or group thousands",
+        "Pass it as a number.",
+      );
+    if (!Number.isFinite(readings[0])) throw new CellError(column, "is not a finite number");
+    return missing.has(readings[0]) ? NaN : readings[0];
+  });
+}
+
+/** A date is read as its days since 1970-01-01. */
+export function dateReader(column: string, missingValues: readonly Value[] = []): CellReader {
+  return reader(missingValues, (cell) => {
+    const readings = dateReadings(tidied(cell));
+    if (readings.length === 1) return readings[0];
+    const problem = readings.length ? "has a day and a month that could be swapped" : "is not a date";
+    throw new CellError(column, problem, "Write it as in 2024-01-31, or pass a Date.");
+  });
 }

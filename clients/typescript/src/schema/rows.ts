@@ -4,7 +4,7 @@ import { CellError, folded } from "./cells.js";
 import type { Cell, Value } from "./value.js";
 
 /** Cells by column name, or in the order of the schema's columns, or the one cell of a model with one column. */
-export type Row = Readonly<Record<string, Cell>> | readonly Cell[] | Value | null;
+export type Row = Readonly<Record<string, Cell | Date>> | readonly (Cell | Date)[] | Value | Date | null;
 
 export function rowError(index: number, { column, message, hint }: CellError): InputError {
   return new InputError(`In rows[${index}], ${JSON.stringify(column)} ${message}.`, hint);
@@ -16,7 +16,7 @@ export function tabulate(columns: readonly string[], rows: readonly Row[]): Cell
     throw new InputError("The rows are not an array.", "For one row, pass [row].");
   return Array.from(rows, (row, index) => {
     try {
-      return checked(columns, cellsOf(columns, row), index);
+      return checked(columns, cellsOf(columns, row).map(dateAsText), index);
     } catch (error) {
       throw error instanceof CellError ? rowError(index, error) : error;
     }
@@ -27,8 +27,12 @@ function isCell(cell: unknown): cell is Cell {
   return cell == null || typeof cell === "string" || typeof cell === "number" || typeof cell === "boolean";
 }
 
+function dateAsText(cell: unknown): unknown {
+  return cell instanceof Date && !Number.isNaN(cell.getTime()) ? cell.toISOString() : cell;
+}
+
 function cellsOf(columns: readonly string[], row: Row): unknown[] {
-  if (isCell(row)) return [row];
+  if (isCell(row) || row instanceof Date) return [row];
   return Array.isArray(row) ? Array.from(row) : byName(columns, row as Record<string, unknown>);
 }
 
@@ -39,7 +43,7 @@ function checked(columns: readonly string[], cells: unknown[], index: number): C
   }
   if (cells.every(isCell)) return cells;
   const column = columns[cells.findIndex((cell) => !isCell(cell))];
-  throw new CellError(column, "is not text, a number, a boolean or null");
+  throw new CellError(column, "is not text, a number, a boolean, a valid Date or null");
 }
 
 /** A key that differs from a column's name only in case or spacing counts, if it is the only such key. */
