@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from veilml_core.errors import VeilError
+from veilml_services.account_commands import accounts
 
 
 class _Commands(click.Group):
@@ -27,6 +28,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="veilml")
 def main() -> None:
     """Run and look after veilml's services. Settings are VEILML_* variables: see docs/settings.md."""
+
+
+main.add_command(accounts)
 
 
 @main.command()

@@ -82,6 +82,13 @@ class StoreSettings(ServiceSettings):
     login_retry_seconds: PositiveFloat = 30
     registrations_per_hour: PositiveInt = 2000
     password_hashers: PositiveInt = 2
+    oidc_issuer: str = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: SecretStr = SecretStr("")
+    oidc_ca_file: Path | None = None
+    oidc_name_claim: str = "preferred_username"
+    oidc_creates_accounts: bool = False
+    oidc_login_seconds: PositiveFloat = 12 * 3600
     quota_versions: PositiveInt = 1000
     quota_bytes: PositiveInt = 2 << 30
     quota_jobs: PositiveInt = 100

@@ -22,7 +22,7 @@ from veilml_core.errors import Reason, VeilError
 from veilml_protos.clustering_pb2 import JoinJobHeader
 
 ROUNDS = int(os.environ.get("VEILML_TEST_ROUNDS", 40))
-WITHOUT_LOGIN = {"Describe", "Register", "Login"}
+WITHOUT_LOGIN = {"Describe", "Register", "Login", "StartSignOn", "PollSignOn"}
 LONG_POLLS = {"LeaseJob", "FollowJob", "Meet"}  # they wait by design, so their calls go side by side
 
 every_call = pytest.mark.parametrize("method", METHODS, ids=lambda method: method.full_name.split(".", 2)[2])

@@ -1,8 +1,6 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from tests.servers import eventually
 from tests.services.wire import PASSWORD, Caller, refused, service_command
 from veilml_core.errors import Reason, VeilError
@@ -68,15 +66,6 @@ def test_an_unknown_name_looks_like_a_wrong_password(user):
             user.Login(name=name, password=password)
         messages.add(str(caught.value))
     assert len(messages) == 1
-
-
-@pytest.mark.parametrize("secret", [None, "made-up"])
-def test_all_other_calls_need_a_login(cloud, secret):
-    stranger = Caller(cloud, secret=secret)
-    for method in pb.DESCRIPTOR.services_by_name["ModelStoreService"].methods:
-        if method.name not in ("Describe", "Register", "Login"):
-            with refused(Reason.NOT_LOGGED_IN):
-                getattr(stranger, method.name)([] if method.client_streaming else None)
 
 
 def test_guessing_is_limited(user):

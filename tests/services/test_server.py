@@ -109,7 +109,9 @@ def test_broken_messages_get_a_clear_status(cloud, owner):
         )
 
     for name, path in paths(model_store_pb2).items():
-        for _ in range(0 if name in ("Logout", "Login", "Register") else 30):
+        for _ in range(
+            0 if name in ("Logout", "Login", "Register", "ChangePassword", "DeleteAccount") else 30
+        ):
             message = b"".join(field(number) for number in range(1, 5))[: draw.choice([None, None, -1])]
             assert send(channel, path, [message], **owner.options) not in (
                 Reason.INTERNAL,

@@ -5,7 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -30,6 +30,7 @@ from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 from veilml_services.common.tls import Identity
 from veilml_services.runner.access import Access
 from veilml_services.runner.key_holder_client import KeyHolderClient
+from veilml_services.store.database import Database
 
 PASSWORD = "correct horse battery"
 SMALL = Shape(classes=3, width=24, choices=(4, 200), numbers=(8,))
@@ -75,6 +76,16 @@ def service_command(*arguments, process=None, **settings):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
 
+@contextmanager
+def database_of(stack):
+    """A stack's database, as the operator's commands open it."""
+    environment = stack.processes["model-store"].environment
+    with closing(
+        Database(environment["VEILML_DATABASE_URL"], environment.get("VEILML_DATABASE_PASSWORD", ""))
+    ) as database:
+        yield database
+
+
 @dataclass
 class Upload:
     header: pb.PublishHeader
@@ -101,6 +112,11 @@ class Caller:
 
     def another_login(self):
         return Caller(self.stack, self.name, self.Login(name=self.name, password=PASSWORD).credential.secret)
+
+    def with_key(self, *scopes, **fields):
+        """The same account, calling with a new API key."""
+        fields.setdefault("name", f"key-{secrets.token_hex(4)}")
+        return Caller(self.stack, self.name, self.CreateKey(scopes=scopes, **fields).key.secret)
 
     @property
     def options(self):

@@ -1,15 +1,16 @@
 """One account's view of a deployment."""
 
 import os
+import re
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import count, islice
-from typing import TYPE_CHECKING, Any, Self
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
+from veilml.account import AccountClient
 from veilml.connection import Connection
-from veilml.records import AuditEvent, Grant, Login, ModelDetails, ModelInfo
-from veilml_common.concurrency import keep_large_blocks
+from veilml.records import AuditEvent, Grant, ModelDetails, ModelInfo
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos import model_store_pb2 as store
 
@@ -22,7 +23,6 @@ Progress = Callable[[int, int], None]
 
 MAX_GRANT_ROWS = 10**15
 MAX_VERSION = 2**32 - 1
-PAGE_SIZE = 500
 
 
 def connect(
@@ -34,10 +34,14 @@ def connect(
     credential: str | None = None,
     runner: str | None = None,
 ) -> "Client":
-    """A client for the model-store at HOST:PORT, logged in if given a password or an earlier credential.
+    """A client for the model-store at HOST:PORT, logged in if given a password or a credential.
 
     Without `ca_file` the public authorities are trusted. `runner` overrides the address the store gives.
     """
+    if credential is not None and not re.fullmatch(r"[!-~]*", credential := credential.strip()):
+        raise InputError(
+            "The credential has a space or an unusual character.", "Copy it again, whole and alone."
+        )
     client = Client(Connection(address, ca_file, runner))
     client.connection.account, client.connection.credential = account and account.lower(), credential
     if password is not None:
@@ -45,51 +49,7 @@ def connect(
     return client
 
 
-class Client:
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self._store = connection.store
-        self._call = connection.call
-        keep_large_blocks()
-
-    def __repr__(self) -> str:
-        return f"Client({self.connection.address!r}, account={self.connection.account!r})"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Close the channels. The login stays valid."""
-        self.connection.close()
-
-    @property
-    def account(self) -> str:
-        if self.connection.account is None:
-            self.connection.account = self._call(self._store.GetAccount, store.GetAccountRequest()).name
-        return self.connection.account
-
-    def register(self, name: str, password: str, invitation: str = "") -> Login:
-        """Make an account, and log in to it."""
-        request = store.RegisterRequest(name=name, password=password, invitation=invitation)
-        already = (Reason.ACCOUNT_EXISTS, Reason.REGISTRATION_CLOSED)
-        reply = self._write_once(self._store.Register, request, already, lambda: self._log_in(name, password))
-        return self._adopt(reply.credential)
-
-    def login(self, name: str, password: str) -> Login:
-        return self._adopt(self._log_in(name, password).credential)
-
-    def logout(self) -> None:
-        """End this login everywhere, open sessions included."""
-        try:
-            self._call(self._store.Logout, store.LogoutRequest())
-        except VeilError as error:
-            if error.reason not in (Reason.NOT_LOGGED_IN, Reason.LOGIN_EXPIRED):
-                raise
-        self.connection.account = self.connection.credential = None
-
+class Client(AccountClient):
     def publish(
         self,
         model: Any,
@@ -164,11 +124,10 @@ class Client:
         )
         return sorted(reply.versions)
 
-    def audit(self, name: str = "", limit: int | None = None) -> list[AuditEvent]:
-        """What happened to one's own models, newest first."""
-        pages = self._pages(
-            self._store.ListAuditEvents, store.ListAuditEventsRequest(name=self.own_name(name))
-        )
+    def audit(self, name: str = "", limit: int | None = None, *, account: bool = False) -> list[AuditEvent]:
+        """What happened to one's own models, newest first. With `account`, to one's logins and keys."""
+        request = store.ListAuditEventsRequest(name=self.own_name(name), account=account)
+        pages = self._pages(self._store.ListAuditEvents, request)
         return list(islice((AuditEvent.from_message(e) for page in pages for e in page.events), limit))
 
     def own_name(self, name: str) -> str:
@@ -181,42 +140,6 @@ class Client:
                 "Log in as the owner, or name a model of your own.",
             )
         return bare
-
-    def _log_in(self, name: str, password: str) -> store.LoginResponse:
-        return self._call(self._store.Login, store.LoginRequest(name=name, password=password))
-
-    def _adopt(self, credential: store.Credential) -> Login:
-        self.connection.account, self.connection.credential = credential.account, credential.secret
-        self.connection.connect_runner()
-        return Login.from_message(credential)
-
-    def _pages(self, method: Any, request: Any) -> Iterator[Any]:
-        request.page_size = PAGE_SIZE
-        while True:
-            yield (page := self._call(method, request))
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
-
-    def _write_once(
-        self, method: Any, request: object, already: tuple[Reason, ...], recover: Callable[[], Any]
-    ) -> Any:
-        """Make a call whose retry, after a lost answer, fails with a reason in `already`; then `recover`."""
-        attempts = count()
-
-        def attempt() -> Any:
-            next(attempts)
-            return method(request, metadata=self.connection.metadata, timeout=self.connection.call_seconds)
-
-        try:
-            return self.connection.retrying(attempt, self.connection.store_name)
-        except VeilError as error:
-            if error.reason not in already or next(attempts) == 1:
-                raise
-            try:
-                return recover()
-            except VeilError:
-                raise error from None
 
 
 def _whole(number: Any, what: str, most: int) -> int:

@@ -44,6 +44,7 @@ def examine(
     ca_file: str | None = None,
     account: str | None = None,
     token: str | None = None,
+    credential: str | None = None,
 ) -> Iterator[Finding]:
     """Findings as they are made, with none for what lies behind a failure. The config fills any gaps."""
     try:
@@ -53,7 +54,7 @@ def examine(
         yield Finding("settings", "failed", error.message, error.hint)
         return
     yield _settings()
-    connection.account, connection.credential = target.account, target.credential
+    connection.account, connection.credential = target.account, credential or target.credential
     connection.call_seconds = connection.busy_seconds = ANSWER_SECONDS
     connection.restart_seconds = FIRST_CONTACT_SECONDS
     try:

@@ -29,6 +29,66 @@ class Login:
 
 
 @dataclass(frozen=True)
+class LoginInfo:
+    """A login without its credential. `method` is "password" or "sso"."""
+
+    id: str
+    created: datetime | None
+    expires: datetime
+    address: str
+    method: str
+    current: bool
+
+    @classmethod
+    def from_message(cls, message: store.LoginInfo) -> Self:
+        created, expires = _optional_time(message, "create_time"), message.expire_time.ToDatetime(UTC)
+        return cls(message.id, created, expires, message.address, message.method, message.current)
+
+
+@dataclass(frozen=True)
+class SignOn:
+    """A single sign-on that waits for its person to open `url` and type `code`, or to open `complete_url`."""
+
+    url: str
+    code: str
+    complete_url: str
+    expires: datetime
+    interval: int
+    name: str
+    invitation: str = field(repr=False)
+    handle: str = field(repr=False)
+
+    @classmethod
+    def from_message(cls, message: store.StartSignOnResponse, name: str, invitation: str) -> Self:
+        return cls(
+            url=message.url,
+            code=message.code,
+            complete_url=message.complete_url or message.url,
+            expires=message.expire_time.ToDatetime(UTC),
+            interval=max(1, message.interval_seconds),
+            name=name,
+            invitation=invitation,
+            handle=message.handle,
+        )
+
+
+@dataclass(frozen=True)
+class ApiKey:
+    """`secret` is the credential. Only `create_key` returns it."""
+
+    name: str
+    scopes: list[str]
+    created: datetime
+    expires: datetime
+    secret: str | None = field(repr=False)
+
+    @classmethod
+    def from_message(cls, message: store.ApiKey) -> Self:
+        created, expires = message.create_time.ToDatetime(UTC), message.expire_time.ToDatetime(UTC)
+        return cls(message.name, list(message.scopes), created, expires, message.secret or None)
+
+
+@dataclass(frozen=True)
 class Grant:
     user: str
     remaining_rows: int
@@ -136,7 +196,10 @@ class ModelDetails:
 
 @dataclass(frozen=True)
 class AuditEvent:
-    """`action` is publish, delete, grant, revoke or use. One use sums a user's rows in one hour."""
+    """docs/accounts.md lists the actions. One use sums a user's rows in one hour.
+
+    One failed login stands for all those of an hour, and `rows` is their number.
+    """
 
     time: datetime
     action: str
@@ -144,14 +207,30 @@ class AuditEvent:
     version: int | None
     user: str
     rows: int | None
+    detail: str = ""
+    address: str = ""
+    by_operator: bool = False
 
     @classmethod
     def from_message(cls, message: store.AuditEvent) -> Self:
-        action = enum_word(store.AuditAction, message.action)
-        time = message.time.ToDatetime(UTC)
-        return cls(time, action, message.name, message.version or None, message.user, message.rows or None)
+        return cls(
+            time=message.time.ToDatetime(UTC),
+            action=enum_word(store.AuditAction, message.action),
+            model=message.name,
+            version=message.version or None,
+            user=message.user,
+            rows=message.rows or None,
+            detail=message.detail,
+            address=message.address,
+            by_operator=message.by_operator,
+        )
+
+
+def _optional_time(message: Any, name: str) -> datetime | None:
+    return getattr(message, name).ToDatetime(UTC) if message.HasField(name) else None
 
 
 def enum_word(enum: Any, number: int) -> str:
     """AUDIT_ACTION_GRANT as "grant". A newer store may send a value that this client lacks."""
-    return enum.Name(number).rpartition("_")[2].lower() if number in enum.values() else "unknown"
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    return enum.Name(number).removeprefix(prefix).lower() if number in enum.values() else "unknown"

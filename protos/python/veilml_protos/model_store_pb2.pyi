@@ -60,6 +60,31 @@ class _AuditActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AuditActi
     AUDIT_ACTION_REVOKE: _AuditAction.ValueType  # 4
     AUDIT_ACTION_USE: _AuditAction.ValueType  # 5
     """One event sums the rows that a user classified with a version in one hour of the clock."""
+    AUDIT_ACTION_CREATE_ACCOUNT: _AuditAction.ValueType  # 10
+    """These happen to an account."""
+    AUDIT_ACTION_LOGIN: _AuditAction.ValueType  # 11
+    AUDIT_ACTION_FAILED_LOGIN: _AuditAction.ValueType  # 12
+    """One event counts the wrong passwords of one hour of the clock."""
+    AUDIT_ACTION_LOGOUT: _AuditAction.ValueType  # 13
+    AUDIT_ACTION_CHANGE_PASSWORD: _AuditAction.ValueType  # 14
+    AUDIT_ACTION_CREATE_KEY: _AuditAction.ValueType  # 15
+    AUDIT_ACTION_REVOKE_KEY: _AuditAction.ValueType  # 16
+    AUDIT_ACTION_DELETE_ACCOUNT: _AuditAction.ValueType  # 17
+    AUDIT_ACTION_RESET_PASSWORD: _AuditAction.ValueType  # 18
+    """Only the operator does these."""
+    AUDIT_ACTION_DISABLE: _AuditAction.ValueType  # 19
+    AUDIT_ACTION_ENABLE: _AuditAction.ValueType  # 20
+    AUDIT_ACTION_LINK: _AuditAction.ValueType  # 21
+    AUDIT_ACTION_INVITE: _AuditAction.ValueType  # 22
+    AUDIT_ACTION_PROPOSE_JOB: _AuditAction.ValueType  # 30
+    """These happen to a clustering job, whose id is the event's name."""
+    AUDIT_ACTION_JOIN_JOB: _AuditAction.ValueType  # 31
+    AUDIT_ACTION_CANCEL_JOB: _AuditAction.ValueType  # 32
+    AUDIT_ACTION_FINISH_JOB: _AuditAction.ValueType  # 33
+    AUDIT_ACTION_FAIL_JOB: _AuditAction.ValueType  # 34
+    AUDIT_ACTION_EXPIRE_JOB: _AuditAction.ValueType  # 35
+    AUDIT_ACTION_FETCH_RESULT: _AuditAction.ValueType  # 36
+    AUDIT_ACTION_DELETE_RESULT: _AuditAction.ValueType  # 37
 
 class AuditAction(_AuditAction, metaclass=_AuditActionEnumTypeWrapper):
     """What an audit event records."""
@@ -71,6 +96,31 @@ AUDIT_ACTION_GRANT: AuditAction.ValueType  # 3
 AUDIT_ACTION_REVOKE: AuditAction.ValueType  # 4
 AUDIT_ACTION_USE: AuditAction.ValueType  # 5
 """One event sums the rows that a user classified with a version in one hour of the clock."""
+AUDIT_ACTION_CREATE_ACCOUNT: AuditAction.ValueType  # 10
+"""These happen to an account."""
+AUDIT_ACTION_LOGIN: AuditAction.ValueType  # 11
+AUDIT_ACTION_FAILED_LOGIN: AuditAction.ValueType  # 12
+"""One event counts the wrong passwords of one hour of the clock."""
+AUDIT_ACTION_LOGOUT: AuditAction.ValueType  # 13
+AUDIT_ACTION_CHANGE_PASSWORD: AuditAction.ValueType  # 14
+AUDIT_ACTION_CREATE_KEY: AuditAction.ValueType  # 15
+AUDIT_ACTION_REVOKE_KEY: AuditAction.ValueType  # 16
+AUDIT_ACTION_DELETE_ACCOUNT: AuditAction.ValueType  # 17
+AUDIT_ACTION_RESET_PASSWORD: AuditAction.ValueType  # 18
+"""Only the operator does these."""
+AUDIT_ACTION_DISABLE: AuditAction.ValueType  # 19
+AUDIT_ACTION_ENABLE: AuditAction.ValueType  # 20
+AUDIT_ACTION_LINK: AuditAction.ValueType  # 21
+AUDIT_ACTION_INVITE: AuditAction.ValueType  # 22
+AUDIT_ACTION_PROPOSE_JOB: AuditAction.ValueType  # 30
+"""These happen to a clustering job, whose id is the event's name."""
+AUDIT_ACTION_JOIN_JOB: AuditAction.ValueType  # 31
+AUDIT_ACTION_CANCEL_JOB: AuditAction.ValueType  # 32
+AUDIT_ACTION_FINISH_JOB: AuditAction.ValueType  # 33
+AUDIT_ACTION_FAIL_JOB: AuditAction.ValueType  # 34
+AUDIT_ACTION_EXPIRE_JOB: AuditAction.ValueType  # 35
+AUDIT_ACTION_FETCH_RESULT: AuditAction.ValueType  # 36
+AUDIT_ACTION_DELETE_RESULT: AuditAction.ValueType  # 37
 Global___AuditAction: _TypeAlias = AuditAction  # noqa: Y015
 
 @_typing.final
@@ -279,6 +329,7 @@ class DescribeResponse(_message.Message):
     REGISTRATION_FIELD_NUMBER: _builtins.int
     PEERS_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
+    IDENTITY_PROVIDER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The deployment's name, as its peers know it."""
     release: _builtins.str
@@ -286,6 +337,8 @@ class DescribeResponse(_message.Message):
     runner_address: _builtins.str
     """Where clients reach the runners, as HOST:PORT."""
     registration: Global___Registration.ValueType
+    identity_provider: _builtins.str
+    """The issuer of the OpenID Connect provider for StartSignOn. Empty if there is none."""
     @_builtins.property
     def key(self) -> Global___HolderKey:
         """The key for new models. Absent until the key-holder has first started."""
@@ -306,10 +359,11 @@ class DescribeResponse(_message.Message):
         registration: Global___Registration.ValueType = ...,
         peers: _abc.Iterable[Global___Peer] | None = ...,
         time: _timestamp_pb2.Timestamp | None = ...,
+        identity_provider: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "peers", b"peers", "registration", b"registration", "release", b"release", "runner_address", b"runner_address", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity_provider", b"identity_provider", "key", b"key", "name", b"name", "peers", b"peers", "registration", b"registration", "release", b"release", "runner_address", b"runner_address", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -476,11 +530,14 @@ class GetAccountResponse(_message.Message):
     MAX_VERSIONS_FIELD_NUMBER: _builtins.int
     STORED_BYTES_FIELD_NUMBER: _builtins.int
     MAX_STORED_BYTES_FIELD_NUMBER: _builtins.int
+    HAS_PASSWORD_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     versions: _builtins.int
     max_versions: _builtins.int
     stored_bytes: _builtins.int
     max_stored_bytes: _builtins.int
+    has_password: _builtins.bool
+    """False for an account that only single sign-on opens."""
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
         """When the caller's credential ends."""
@@ -494,14 +551,520 @@ class GetAccountResponse(_message.Message):
         max_versions: _builtins.int = ...,
         stored_bytes: _builtins.int = ...,
         max_stored_bytes: _builtins.int = ...,
+        has_password: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "max_stored_bytes", b"max_stored_bytes", "max_versions", b"max_versions", "name", b"name", "stored_bytes", b"stored_bytes", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "has_password", b"has_password", "max_stored_bytes", b"max_stored_bytes", "max_versions", b"max_versions", "name", b"name", "stored_bytes", b"stored_bytes", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetAccountResponse: _TypeAlias = GetAccountResponse  # noqa: Y015
+
+@_typing.final
+class StartSignOnRequest(_message.Message):
+    """Has no fields."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartSignOnRequest: _TypeAlias = StartSignOnRequest  # noqa: Y015
+
+@_typing.final
+class StartSignOnResponse(_message.Message):
+    """What to show to the person, who then approves in a browser."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HANDLE_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    COMPLETE_URL_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    INTERVAL_SECONDS_FIELD_NUMBER: _builtins.int
+    handle: _builtins.str
+    """A secret for PollSignOn, which no other deployment accepts."""
+    url: _builtins.str
+    """The provider's page, and the code to type there."""
+    code: _builtins.str
+    complete_url: _builtins.str
+    """The page with the code filled in. It may be empty."""
+    interval_seconds: _builtins.int
+    """How long to wait between polls."""
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        handle: _builtins.str = ...,
+        url: _builtins.str = ...,
+        code: _builtins.str = ...,
+        complete_url: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        interval_seconds: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "complete_url", b"complete_url", "expire_time", b"expire_time", "handle", b"handle", "interval_seconds", b"interval_seconds", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartSignOnResponse: _TypeAlias = StartSignOnResponse  # noqa: Y015
+
+@_typing.final
+class PollSignOnRequest(_message.Message):
+    """A sign-on under way. The name and the invitation matter only if the person has no account yet."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HANDLE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    INVITATION_FIELD_NUMBER: _builtins.int
+    handle: _builtins.str
+    name: _builtins.str
+    """By default, the name that the provider knows."""
+    invitation: _builtins.str
+    def __init__(
+        self,
+        *,
+        handle: _builtins.str = ...,
+        name: _builtins.str = ...,
+        invitation: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handle", b"handle", "invitation", b"invitation", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PollSignOnRequest: _TypeAlias = PollSignOnRequest  # noqa: Y015
+
+@_typing.final
+class PollSignOnResponse(_message.Message):
+    """The outcome so far. A refusal or an expiry is the error SIGN_ON_FAILED."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CREDENTIAL_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def credential(self) -> Global___Credential:
+        """Absent while the person has not answered."""
+
+    def __init__(
+        self,
+        *,
+        credential: Global___Credential | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PollSignOnResponse: _TypeAlias = PollSignOnResponse  # noqa: Y015
+
+@_typing.final
+class ChangePasswordRequest(_message.Message):
+    """The password as it is, and as it shall be."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OLD_PASSWORD_FIELD_NUMBER: _builtins.int
+    NEW_PASSWORD_FIELD_NUMBER: _builtins.int
+    old_password: _builtins.str
+    new_password: _builtins.str
+    """8 to 1024 characters."""
+    def __init__(
+        self,
+        *,
+        old_password: _builtins.str = ...,
+        new_password: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["new_password", b"new_password", "old_password", b"old_password"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChangePasswordRequest: _TypeAlias = ChangePasswordRequest  # noqa: Y015
+
+@_typing.final
+class ChangePasswordResponse(_message.Message):
+    """Has no fields."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChangePasswordResponse: _TypeAlias = ChangePasswordResponse  # noqa: Y015
+
+@_typing.final
+class LoginInfo(_message.Message):
+    """A login, without its secret."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    address: _builtins.str
+    """The network address that logged in."""
+    method: _builtins.str
+    """"password" or "sso"."""
+    current: _builtins.bool
+    """Whether it is the login that asks."""
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """Absent, like the address, for a login that release 0.1.0 made."""
+
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        address: _builtins.str = ...,
+        method: _builtins.str = ...,
+        current: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "create_time", b"create_time", "current", b"current", "expire_time", b"expire_time", "id", b"id", "method", b"method"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LoginInfo: _TypeAlias = LoginInfo  # noqa: Y015
+
+@_typing.final
+class ListLoginsRequest(_message.Message):
+    """A page."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListLoginsRequest: _TypeAlias = ListLoginsRequest  # noqa: Y015
+
+@_typing.final
+class ListLoginsResponse(_message.Message):
+    """One page of logins, by id."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOGINS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def logins(self) -> _containers.RepeatedCompositeFieldContainer[Global___LoginInfo]: ...
+    def __init__(
+        self,
+        *,
+        logins: _abc.Iterable[Global___LoginInfo] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["logins", b"logins", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListLoginsResponse: _TypeAlias = ListLoginsResponse  # noqa: Y015
+
+@_typing.final
+class EndLoginsRequest(_message.Message):
+    """The logins to end."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    OTHERS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    others: _builtins.bool
+    """Every login but the caller's."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        others: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "others", b"others", "which", b"which"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "others", b"others", "which", b"which"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_which: _TypeAlias = _typing.Literal["id", "others"]  # noqa: Y015
+    _WhichOneofArgType_which: _TypeAlias = _typing.Literal["which", b"which"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_which) -> _WhichOneofReturnType_which | None: ...
+
+Global___EndLoginsRequest: _TypeAlias = EndLoginsRequest  # noqa: Y015
+
+@_typing.final
+class EndLoginsResponse(_message.Message):
+    """What was ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndLoginsResponse: _TypeAlias = EndLoginsResponse  # noqa: Y015
+
+@_typing.final
+class DeleteAccountRequest(_message.Message):
+    """Proof that the account's holder wants this."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PASSWORD_FIELD_NUMBER: _builtins.int
+    password: _builtins.str
+    """An account with no password must instead have signed on within the last 10 minutes."""
+    def __init__(
+        self,
+        *,
+        password: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["password", b"password"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteAccountRequest: _TypeAlias = DeleteAccountRequest  # noqa: Y015
+
+@_typing.final
+class DeleteAccountResponse(_message.Message):
+    """Has no fields."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteAccountResponse: _TypeAlias = DeleteAccountResponse  # noqa: Y015
+
+@_typing.final
+class ApiKey(_message.Message):
+    """A credential for a program."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    SECRET_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    secret: _builtins.str
+    """What follows "Bearer ". Only CreateKey returns it; the store keeps its hash."""
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        secret: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "name", b"name", "scopes", b"scopes", "secret", b"secret"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApiKey: _TypeAlias = ApiKey  # noqa: Y015
+
+@_typing.final
+class CreateKeyRequest(_message.Message):
+    """A new API key."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
+    DAYS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Spelled like an account's name, and unique among the caller's keys."""
+    days: _builtins.float
+    """How long it lasts: 365 if 0, and 3650 at most."""
+    request_id: _builtins.str
+    """Optional: up to 64 letters, digits, dashes and underscores. A repeat of it replaces the key whose
+    secret was lost on the way.
+    """
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One or more of "classify", "publish", "grant" and "cluster"."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
+        days: _builtins.float = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["days", b"days", "name", b"name", "request_id", b"request_id", "scopes", b"scopes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateKeyRequest: _TypeAlias = CreateKeyRequest  # noqa: Y015
+
+@_typing.final
+class CreateKeyResponse(_message.Message):
+    """The key, with its secret."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def key(self) -> Global___ApiKey: ...
+    def __init__(
+        self,
+        *,
+        key: Global___ApiKey | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateKeyResponse: _TypeAlias = CreateKeyResponse  # noqa: Y015
+
+@_typing.final
+class ListKeysRequest(_message.Message):
+    """Has no fields. An account has at most 1000 keys."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListKeysRequest: _TypeAlias = ListKeysRequest  # noqa: Y015
+
+@_typing.final
+class ListKeysResponse(_message.Message):
+    """The keys, with those that expired in the last 90 days."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEYS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedCompositeFieldContainer[Global___ApiKey]: ...
+    def __init__(
+        self,
+        *,
+        keys: _abc.Iterable[Global___ApiKey] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListKeysResponse: _TypeAlias = ListKeysResponse  # noqa: Y015
+
+@_typing.final
+class RevokeKeyRequest(_message.Message):
+    """Names a key of the caller's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RevokeKeyRequest: _TypeAlias = RevokeKeyRequest  # noqa: Y015
+
+@_typing.final
+class RevokeKeyResponse(_message.Message):
+    """Has no fields."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RevokeKeyResponse: _TypeAlias = RevokeKeyResponse  # noqa: Y015
 
 @_typing.final
 class ListModelsRequest(_message.Message):
@@ -1021,7 +1584,7 @@ Global___ListGrantsResponse: _TypeAlias = ListGrantsResponse  # noqa: Y015
 
 @_typing.final
 class AuditEvent(_message.Message):
-    """One thing that happened to a model. Events outlive the model."""
+    """One thing that happened to a model or an account. Events outlive the model."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1031,6 +1594,9 @@ class AuditEvent(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     USER_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    BY_OPERATOR_FIELD_NUMBER: _builtins.int
     action: Global___AuditAction.ValueType
     name: _builtins.str
     """The model's name."""
@@ -1039,7 +1605,12 @@ class AuditEvent(_message.Message):
     user: _builtins.str
     """Who was granted, revoked or served; else the owner."""
     rows: _builtins.int
-    """Rows granted or classified."""
+    """Rows granted or classified, or the number of failed logins."""
+    detail: _builtins.str
+    """For people to read: a key's name and scopes, a login's id, a grant's terms."""
+    address: _builtins.str
+    """The network address that acted on an account."""
+    by_operator: _builtins.bool
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -1051,10 +1622,13 @@ class AuditEvent(_message.Message):
         version: _builtins.int = ...,
         user: _builtins.str = ...,
         rows: _builtins.int = ...,
+        detail: _builtins.str = ...,
+        address: _builtins.str = ...,
+        by_operator: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "name", b"name", "rows", b"rows", "time", b"time", "user", b"user", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "address", b"address", "by_operator", b"by_operator", "detail", b"detail", "name", b"name", "rows", b"rows", "time", b"time", "user", b"user", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1069,20 +1643,24 @@ class ListAuditEventsRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """All of the caller's models, if empty."""
     page_size: _builtins.int
     page_token: _builtins.str
+    account: _builtins.bool
+    """The account's events, in place of the models'. No API key may ask for them."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        account: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "name", b"name", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,8 @@ if _version_not_supported:
 class ModelStoreServiceStub:
     """Accounts, the catalogue of encrypted models, and grants. The store holds no private key.
 
-    Every call but Describe, Register and Login needs the metadata `authorization: Bearer CREDENTIAL`.
+    Every call but Describe, Register, Login, StartSignOn and PollSignOn needs the metadata
+    `authorization: Bearer CREDENTIAL`, which is a login or an API key with the call's scope.
     An error carries a google.rpc.ErrorInfo in the domain "veilml": match on its reason. Names of
     accounts and models ignore letter case, and come back in lower case.
     """
@@ -54,6 +55,16 @@ class ModelStoreServiceStub:
                 request_serializer=veilml_dot_v1_dot_model__store__pb2.LoginRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_model__store__pb2.LoginResponse.FromString,
                 _registered_method=True)
+        self.StartSignOn = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/StartSignOn',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.StartSignOnRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.StartSignOnResponse.FromString,
+                _registered_method=True)
+        self.PollSignOn = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/PollSignOn',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.PollSignOnRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.PollSignOnResponse.FromString,
+                _registered_method=True)
         self.Logout = channel.unary_unary(
                 '/veilml.v1.ModelStoreService/Logout',
                 request_serializer=veilml_dot_v1_dot_model__store__pb2.LogoutRequest.SerializeToString,
@@ -63,6 +74,41 @@ class ModelStoreServiceStub:
                 '/veilml.v1.ModelStoreService/GetAccount',
                 request_serializer=veilml_dot_v1_dot_model__store__pb2.GetAccountRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_model__store__pb2.GetAccountResponse.FromString,
+                _registered_method=True)
+        self.ChangePassword = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/ChangePassword',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.ChangePasswordRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.ChangePasswordResponse.FromString,
+                _registered_method=True)
+        self.ListLogins = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/ListLogins',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.ListLoginsRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.ListLoginsResponse.FromString,
+                _registered_method=True)
+        self.EndLogins = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/EndLogins',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.EndLoginsRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.EndLoginsResponse.FromString,
+                _registered_method=True)
+        self.DeleteAccount = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/DeleteAccount',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.DeleteAccountRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.DeleteAccountResponse.FromString,
+                _registered_method=True)
+        self.CreateKey = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/CreateKey',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.CreateKeyRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.CreateKeyResponse.FromString,
+                _registered_method=True)
+        self.ListKeys = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/ListKeys',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.ListKeysRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.ListKeysResponse.FromString,
+                _registered_method=True)
+        self.RevokeKey = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/RevokeKey',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.RevokeKeyRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.RevokeKeyResponse.FromString,
                 _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/veilml.v1.ModelStoreService/ListModels',
@@ -114,7 +160,8 @@ class ModelStoreServiceStub:
 class ModelStoreServiceServicer:
     """Accounts, the catalogue of encrypted models, and grants. The store holds no private key.
 
-    Every call but Describe, Register and Login needs the metadata `authorization: Bearer CREDENTIAL`.
+    Every call but Describe, Register, Login, StartSignOn and PollSignOn needs the metadata
+    `authorization: Bearer CREDENTIAL`, which is a login or an API key with the call's scope.
     An error carries a google.rpc.ErrorInfo in the domain "veilml": match on its reason. Names of
     accounts and models ignore letter case, and come back in lower case.
     """
@@ -140,8 +187,22 @@ class ModelStoreServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StartSignOn(self, request, context):
+        """Begins a login through the operator's identity provider, by the OAuth device flow.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PollSignOn(self, request, context):
+        """Asks whether the person has approved it. The credential is returned only once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Logout(self, request, context):
-        """Ends the caller's credential, on every runner, before it returns.
+        """Ends the caller's login, on every runner, before it returns.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -149,6 +210,55 @@ class ModelStoreServiceServicer:
 
     def GetAccount(self, request, context):
         """Returns the caller's name and quotas.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ChangePassword(self, request, context):
+        """Replaces the password, and ends every login but the caller's. API keys stay.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLogins(self, request, context):
+        """Lists the caller's logins that have not expired.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndLogins(self, request, context):
+        """Ends one of the caller's logins, or all the others, on every runner, before it returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteAccount(self, request, context):
+        """Deletes the caller's account with its models, grants and keys, and cancels its unfinished jobs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateKey(self, request, context):
+        """Makes an API key. Only a login may look after keys, logins and the password.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListKeys(self, request, context):
+        """Lists the caller's API keys, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeKey(self, request, context):
+        """Ends an API key, on every runner, before it returns.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -211,7 +321,7 @@ class ModelStoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListAuditEvents(self, request, context):
-        """Lists what happened to the caller's models, newest first.
+        """Lists what happened to the caller's models, or to the account, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -235,6 +345,16 @@ def add_ModelStoreServiceServicer_to_server(servicer, server):
                     request_deserializer=veilml_dot_v1_dot_model__store__pb2.LoginRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_model__store__pb2.LoginResponse.SerializeToString,
             ),
+            'StartSignOn': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartSignOn,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.StartSignOnRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.StartSignOnResponse.SerializeToString,
+            ),
+            'PollSignOn': grpc.unary_unary_rpc_method_handler(
+                    servicer.PollSignOn,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.PollSignOnRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.PollSignOnResponse.SerializeToString,
+            ),
             'Logout': grpc.unary_unary_rpc_method_handler(
                     servicer.Logout,
                     request_deserializer=veilml_dot_v1_dot_model__store__pb2.LogoutRequest.FromString,
@@ -244,6 +364,41 @@ def add_ModelStoreServiceServicer_to_server(servicer, server):
                     servicer.GetAccount,
                     request_deserializer=veilml_dot_v1_dot_model__store__pb2.GetAccountRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_model__store__pb2.GetAccountResponse.SerializeToString,
+            ),
+            'ChangePassword': grpc.unary_unary_rpc_method_handler(
+                    servicer.ChangePassword,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.ChangePasswordRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.ChangePasswordResponse.SerializeToString,
+            ),
+            'ListLogins': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListLogins,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.ListLoginsRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.ListLoginsResponse.SerializeToString,
+            ),
+            'EndLogins': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndLogins,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.EndLoginsRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.EndLoginsResponse.SerializeToString,
+            ),
+            'DeleteAccount': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteAccount,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.DeleteAccountRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.DeleteAccountResponse.SerializeToString,
+            ),
+            'CreateKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateKey,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.CreateKeyRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.CreateKeyResponse.SerializeToString,
+            ),
+            'ListKeys': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListKeys,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.ListKeysRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.ListKeysResponse.SerializeToString,
+            ),
+            'RevokeKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeKey,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.RevokeKeyRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.RevokeKeyResponse.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -301,7 +456,8 @@ def add_ModelStoreServiceServicer_to_server(servicer, server):
 class ModelStoreService:
     """Accounts, the catalogue of encrypted models, and grants. The store holds no private key.
 
-    Every call but Describe, Register and Login needs the metadata `authorization: Bearer CREDENTIAL`.
+    Every call but Describe, Register, Login, StartSignOn and PollSignOn needs the metadata
+    `authorization: Bearer CREDENTIAL`, which is a login or an API key with the call's scope.
     An error carries a google.rpc.ErrorInfo in the domain "veilml": match on its reason. Names of
     accounts and models ignore letter case, and come back in lower case.
     """
@@ -388,6 +544,60 @@ class ModelStoreService:
             _registered_method=True)
 
     @staticmethod
+    def StartSignOn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/StartSignOn',
+            veilml_dot_v1_dot_model__store__pb2.StartSignOnRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.StartSignOnResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PollSignOn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/PollSignOn',
+            veilml_dot_v1_dot_model__store__pb2.PollSignOnRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.PollSignOnResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Logout(request,
             target,
             options=(),
@@ -431,6 +641,195 @@ class ModelStoreService:
             '/veilml.v1.ModelStoreService/GetAccount',
             veilml_dot_v1_dot_model__store__pb2.GetAccountRequest.SerializeToString,
             veilml_dot_v1_dot_model__store__pb2.GetAccountResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ChangePassword(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/ChangePassword',
+            veilml_dot_v1_dot_model__store__pb2.ChangePasswordRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.ChangePasswordResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListLogins(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/ListLogins',
+            veilml_dot_v1_dot_model__store__pb2.ListLoginsRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.ListLoginsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndLogins(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/EndLogins',
+            veilml_dot_v1_dot_model__store__pb2.EndLoginsRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.EndLoginsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteAccount(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/DeleteAccount',
+            veilml_dot_v1_dot_model__store__pb2.DeleteAccountRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.DeleteAccountResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/CreateKey',
+            veilml_dot_v1_dot_model__store__pb2.CreateKeyRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.CreateKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListKeys(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/ListKeys',
+            veilml_dot_v1_dot_model__store__pb2.ListKeysRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.ListKeysResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/RevokeKey',
+            veilml_dot_v1_dot_model__store__pb2.RevokeKeyRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.RevokeKeyResponse.FromString,
             options,
             channel_credentials,
             insecure,

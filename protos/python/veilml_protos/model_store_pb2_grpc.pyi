@@ -15,7 +15,8 @@ GRPC_VERSION: str
 class ModelStoreServiceStub:
     """Accounts, the catalogue of encrypted models, and grants. The store holds no private key.
 
-    Every call but Describe, Register and Login needs the metadata `authorization: Bearer CREDENTIAL`.
+    Every call but Describe, Register, Login, StartSignOn and PollSignOn needs the metadata
+    `authorization: Bearer CREDENTIAL`, which is a login or an API key with the call's scope.
     An error carries a google.rpc.ErrorInfo in the domain "veilml": match on its reason. Names of
     accounts and models ignore letter case, and come back in lower case.
     """
@@ -27,10 +28,28 @@ class ModelStoreServiceStub:
     """Makes an account and logs it in."""
     Login: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.LoginRequest, _model_store_pb2.LoginResponse]
     """Exchanges a password for a credential."""
+    StartSignOn: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.StartSignOnRequest, _model_store_pb2.StartSignOnResponse]
+    """Begins a login through the operator's identity provider, by the OAuth device flow."""
+    PollSignOn: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.PollSignOnRequest, _model_store_pb2.PollSignOnResponse]
+    """Asks whether the person has approved it. The credential is returned only once."""
     Logout: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.LogoutRequest, _model_store_pb2.LogoutResponse]
-    """Ends the caller's credential, on every runner, before it returns."""
+    """Ends the caller's login, on every runner, before it returns."""
     GetAccount: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.GetAccountRequest, _model_store_pb2.GetAccountResponse]
     """Returns the caller's name and quotas."""
+    ChangePassword: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ChangePasswordRequest, _model_store_pb2.ChangePasswordResponse]
+    """Replaces the password, and ends every login but the caller's. API keys stay."""
+    ListLogins: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListLoginsRequest, _model_store_pb2.ListLoginsResponse]
+    """Lists the caller's logins that have not expired."""
+    EndLogins: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.EndLoginsRequest, _model_store_pb2.EndLoginsResponse]
+    """Ends one of the caller's logins, or all the others, on every runner, before it returns."""
+    DeleteAccount: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.DeleteAccountRequest, _model_store_pb2.DeleteAccountResponse]
+    """Deletes the caller's account with its models, grants and keys, and cancels its unfinished jobs."""
+    CreateKey: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.CreateKeyRequest, _model_store_pb2.CreateKeyResponse]
+    """Makes an API key. Only a login may look after keys, logins and the password."""
+    ListKeys: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListKeysRequest, _model_store_pb2.ListKeysResponse]
+    """Lists the caller's API keys, by name."""
+    RevokeKey: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.RevokeKeyRequest, _model_store_pb2.RevokeKeyResponse]
+    """Ends an API key, on every runner, before it returns."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListModelsRequest, _model_store_pb2.ListModelsResponse]
     """Lists the newest version of each model, by owner and name."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.GetModelRequest, _model_store_pb2.GetModelResponse]
@@ -48,12 +67,13 @@ class ModelStoreServiceStub:
     ListGrants: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListGrantsRequest, _model_store_pb2.ListGrantsResponse]
     """Lists the grants on the caller's model, by user."""
     ListAuditEvents: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListAuditEventsRequest, _model_store_pb2.ListAuditEventsResponse]
-    """Lists what happened to the caller's models, newest first."""
+    """Lists what happened to the caller's models, or to the account, newest first."""
 
 class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
     """Accounts, the catalogue of encrypted models, and grants. The store holds no private key.
 
-    Every call but Describe, Register and Login needs the metadata `authorization: Bearer CREDENTIAL`.
+    Every call but Describe, Register, Login, StartSignOn and PollSignOn needs the metadata
+    `authorization: Bearer CREDENTIAL`, which is a login or an API key with the call's scope.
     An error carries a google.rpc.ErrorInfo in the domain "veilml": match on its reason. Names of
     accounts and models ignore letter case, and come back in lower case.
     """
@@ -83,12 +103,28 @@ class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         """Exchanges a password for a credential."""
 
     @_abc_1.abstractmethod
+    def StartSignOn(
+        self,
+        request: _model_store_pb2.StartSignOnRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.StartSignOnResponse:
+        """Begins a login through the operator's identity provider, by the OAuth device flow."""
+
+    @_abc_1.abstractmethod
+    def PollSignOn(
+        self,
+        request: _model_store_pb2.PollSignOnRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.PollSignOnResponse:
+        """Asks whether the person has approved it. The credential is returned only once."""
+
+    @_abc_1.abstractmethod
     def Logout(
         self,
         request: _model_store_pb2.LogoutRequest,
         context: _grpc.ServicerContext,
     ) -> _model_store_pb2.LogoutResponse:
-        """Ends the caller's credential, on every runner, before it returns."""
+        """Ends the caller's login, on every runner, before it returns."""
 
     @_abc_1.abstractmethod
     def GetAccount(
@@ -97,6 +133,62 @@ class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _model_store_pb2.GetAccountResponse:
         """Returns the caller's name and quotas."""
+
+    @_abc_1.abstractmethod
+    def ChangePassword(
+        self,
+        request: _model_store_pb2.ChangePasswordRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.ChangePasswordResponse:
+        """Replaces the password, and ends every login but the caller's. API keys stay."""
+
+    @_abc_1.abstractmethod
+    def ListLogins(
+        self,
+        request: _model_store_pb2.ListLoginsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.ListLoginsResponse:
+        """Lists the caller's logins that have not expired."""
+
+    @_abc_1.abstractmethod
+    def EndLogins(
+        self,
+        request: _model_store_pb2.EndLoginsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.EndLoginsResponse:
+        """Ends one of the caller's logins, or all the others, on every runner, before it returns."""
+
+    @_abc_1.abstractmethod
+    def DeleteAccount(
+        self,
+        request: _model_store_pb2.DeleteAccountRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.DeleteAccountResponse:
+        """Deletes the caller's account with its models, grants and keys, and cancels its unfinished jobs."""
+
+    @_abc_1.abstractmethod
+    def CreateKey(
+        self,
+        request: _model_store_pb2.CreateKeyRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.CreateKeyResponse:
+        """Makes an API key. Only a login may look after keys, logins and the password."""
+
+    @_abc_1.abstractmethod
+    def ListKeys(
+        self,
+        request: _model_store_pb2.ListKeysRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.ListKeysResponse:
+        """Lists the caller's API keys, by name."""
+
+    @_abc_1.abstractmethod
+    def RevokeKey(
+        self,
+        request: _model_store_pb2.RevokeKeyRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.RevokeKeyResponse:
+        """Ends an API key, on every runner, before it returns."""
 
     @_abc_1.abstractmethod
     def ListModels(
@@ -168,6 +260,6 @@ class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _model_store_pb2.ListAuditEventsRequest,
         context: _grpc.ServicerContext,
     ) -> _model_store_pb2.ListAuditEventsResponse:
-        """Lists what happened to the caller's models, newest first."""
+        """Lists what happened to the caller's models, or to the account, newest first."""
 
 def add_ModelStoreServiceServicer_to_server(servicer: ModelStoreServiceServicer, server: _grpc.Server) -> None: ...

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import grpc
 
@@ -57,7 +58,8 @@ class Caller:
     @property
     def address(self) -> str:
         """The network address, without the port."""
-        return self._context.peer().rpartition(":")[0]
+        _scheme, _, host_and_port = unquote(self._context.peer()).partition(":")
+        return host_and_port.rpartition(":")[0].strip("[]")
 
     def is_active(self) -> bool:
         """Whether the caller still waits for the answer."""

@@ -11,7 +11,7 @@ from veilml_services.common.roles import STORE
 from veilml_services.common.server import Service
 from veilml_services.settings import StoreSettings
 from veilml_services.store import audit, blobs, internal, migrations
-from veilml_services.store.accounts import credentials, invitations
+from veilml_services.store.accounts import credentials
 from veilml_services.store.checks import DAY
 from veilml_services.store.database import Database, parse_url
 from veilml_services.store.jobs.wiring import serve_jobs
@@ -28,7 +28,7 @@ def run() -> None:
         service.watch("database", database.check)
         service.every(30, lambda: blobs.sweep(database))
         service.every(600, lambda: credentials.sweep(database))
-        service.every(600, lambda: invitations.sweep(database))
+        service.every(1, lambda: audit.log_operator_acts(database))
         service.every(600, lambda: audit.sweep(database, settings.audit_days * DAY))
 
         public = service.listen(settings.listen, authenticate=partial(credentials.principal_of, database))

@@ -1,13 +1,19 @@
-"""What happened to each owner's models."""
+"""What happened to each account and its models. All but use goes into the service's log too."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from sqlalchemy import Connection, select
+from sqlalchemy.event import listen
 
 from veilml_protos import model_store_pb2 as pb
+from veilml_services.common.logs import log
 from veilml_services.store.checks import clean_name, clean_token, page_size, split_page, timestamp
 from veilml_services.store.database import Database, upsert
 from veilml_services.store.tables import audit_events as events
+
+OPERATOR = "operator"  # in place of the address of an act
 
 
 def record(
@@ -19,12 +25,56 @@ def record(
     version: int = 0,
     user: str = "",
     rows: int = 0,
+    detail: str = "",
     unique_key: str | None = None,
 ) -> None:
-    event = {"action": action, "owner": owner, "name": name, "version": version, "rows": rows}
-    connection.execute(
-        events.insert(), event | {"account": user or owner, "time": time.time(), "unique_key": unique_key}
-    )
+    """An event of the model `name`."""
+    event = _event(action, owner, name=name, version=version, rows=rows, detail=detail, unique_key=unique_key)
+    event["account"] = user or owner
+    connection.execute(events.insert(), event)
+    _log_at_commit(connection, event)
+
+
+def record_account(connection: Connection, action: int, account: str, address: str, detail: str = "") -> None:
+    """An event of the account itself, which came from a network address or from the OPERATOR."""
+    if address == OPERATOR:  # its command is no service, so a store logs the act for it
+        connection.execute(
+            events.insert(), _event(action, account, detail=detail, by_operator=True, awaits_log=True)
+        )
+    else:
+        connection.execute(events.insert(), event := _event(action, account, detail=detail, address=address))
+        _log_at_commit(connection, event)
+
+
+def record_failed_login(database: Database, account: str, address: str, why: str) -> None:
+    """Count it in this hour's event, so that guessing cannot fill the database.
+
+    `account` is empty if the name is unknown, since it may then be a password typed in the wrong place.
+    """
+    event = _event(pb.AUDIT_ACTION_FAILED_LOGIN, account, address=address, detail=why)
+    _log(event)
+    with database.write() as connection:
+        first = event | {"rows": 1, "unique_key": f"failed:{account}/{why}/{int(event['time'] // 3600)}"}
+        later = {"rows": events.c.rows + 1, "address": address}
+        insert = upsert(connection, events).values(first)
+        connection.execute(insert.on_conflict_do_update(index_elements=["unique_key"], set_=later))
+
+
+def log_operator_acts(database: Database) -> None:
+    waiting = events.c.awaits_log.is_(True)
+    with database.read() as connection:
+        if connection.scalar(select(events.c.id).where(waiting).limit(1)) is None:
+            return
+    with database.write() as connection:
+        acts = connection.execute(
+            events.update().where(waiting).values(awaits_log=None).returning(events)
+        ).all()
+    for act in sorted(acts, key=lambda act: act.id):
+        _log(act._asdict())
+
+
+def action_word(action: Any) -> str:
+    return pb.AuditAction.Name(action).removeprefix("AUDIT_ACTION_").lower()
 
 
 def has(connection: Connection, unique_key: str) -> bool:
@@ -52,6 +102,7 @@ def list_events(
 ) -> pb.ListAuditEventsResponse:
     size = page_size(request.page_size)
     query = select(events).where(events.c.owner == owner).order_by(events.c.id.desc()).limit(size + 1)
+    query = query.where(events.c.name == "" if request.account else events.c.name != "")
     if request.name:
         query = query.where(events.c.name == clean_name(request.name, "a model"))
     if token := clean_token(request.page_token, r"\d{1,18}"):
@@ -65,6 +116,9 @@ def list_events(
             version=row.version,
             user=row.account,
             rows=row.rows,
+            detail=row.detail,
+            address=row.address,
+            by_operator=row.by_operator,
         )
         for row in rows
     ]
@@ -74,3 +128,22 @@ def list_events(
 def sweep(database: Database, keep_seconds: float) -> None:
     with database.write() as connection:
         connection.execute(events.delete().where(events.c.time < time.time() - keep_seconds))
+
+
+def _event(action: int, owner: str, **fields: Any) -> dict[str, Any]:
+    blank = {"name": "", "version": 0, "rows": 0}
+    return {"time": time.time(), "action": action, "owner": owner, "account": owner, **blank, **fields}
+
+
+def _log_at_commit(connection: Connection, event: Mapping[str, Any]) -> None:
+    listen(connection, "commit", lambda _connection: _log(event), once=True)
+
+
+def _log(event: Mapping[str, Any]) -> None:
+    fields = {key: event.get(key) for key in ("version", "rows", "detail", "address", "by_operator")}
+    fields |= {"account": event["owner"], "model": event["name"]}
+    if event["account"] != event["owner"]:
+        fields["user"] = event["account"]
+    log.info(
+        "audit", action=action_word(event["action"]), **{key: value for key, value in fields.items() if value}
+    )

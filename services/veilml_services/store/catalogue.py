@@ -162,8 +162,7 @@ def delete_model(database: Database, owner: str, request: pb.DeleteModelRequest)
         lock_account(connection, owner)
         entries = find_versions(connection, owner, owner, request.name)
         doomed = [choose_version(entries, request.version)] if request.version else entries
-        connection.execute(versions.delete().where(versions.c.id.in_(entry.id for entry in doomed)))
-        blobs.discard(connection, [entry.id for entry in doomed])
+        delete_versions(connection, doomed)
         if len(doomed) == len(entries):
             connection.execute(grants.delete().where(grants.c.model_id == entries[0].model_id))
         for entry in reversed(doomed):
@@ -171,6 +170,11 @@ def delete_model(database: Database, owner: str, request: pb.DeleteModelRequest)
     with suppress(VeilError):  # the regular sweep will try again
         blobs.sweep(database)
     return pb.DeleteModelResponse(versions=[entry.version for entry in doomed])
+
+
+def delete_versions(connection: Connection, entries: Sequence[Entry]) -> None:
+    connection.execute(versions.delete().where(versions.c.id.in_(entry.id for entry in entries)))
+    blobs.discard(connection, [entry.id for entry in entries])
 
 
 def _stored_model(connection: Connection, version_id: str) -> StoredModel:

@@ -50,6 +50,12 @@ def clean_id(text: str) -> str:
     return clean_token(text, r"[0-9a-f]{1,64}")
 
 
+def clean_request_id(text: str) -> str:
+    if not re.fullmatch(r"[\w-]{0,64}", text, re.ASCII):
+        raise malformed("A request id is up to 64 letters, digits, dashes and underscores.")
+    return text
+
+
 def page_size(wanted: int) -> int:
     return min(wanted or DEFAULT_PAGE, MAX_PAGE)
 

@@ -1,12 +1,11 @@
 """What owners do with grants."""
 
-import re
 import secrets
 import time
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from veilml_core.errors import InputError, Reason, VeilError, malformed
+from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos import model_store_pb2 as pb
 from veilml_services.common.leasing import UNLIMITED
 from veilml_services.store import audit, checks, epoch
@@ -19,8 +18,7 @@ from veilml_services.store.tables import accounts, grants
 def grant(database: Database, owner: str, request: pb.GrantAccessRequest) -> pb.Grant:
     if not 1 <= request.rows <= UNLIMITED:
         raise InputError(f"A grant is for 1 to {UNLIMITED:,} rows.", "To end a grant, run `veilml revoke`.")
-    if not re.fullmatch(r"[\w-]{0,64}", request.request_id, re.ASCII):
-        raise malformed("A request id is up to 64 letters, digits, dashes and underscores.")
+    checks.clean_request_id(request.request_id)
     with database.write() as connection:
         user, entry = _find(connection, owner, request.name, request.user)
         if user == owner:

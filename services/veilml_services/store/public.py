@@ -13,11 +13,10 @@ from veilml_services.common.callers import (
     ForAnyone,
     Scope,
 )
-from veilml_services.common.limits import ConcurrencyLimiter
 from veilml_services.settings import StoreSettings
 from veilml_services.store import audit, blobs, catalogue, grants, keys
-from veilml_services.store.accounts.credentials import authenticate
-from veilml_services.store.accounts.public import AccountCalls
+from veilml_services.store.account_calls import AccountCalls
+from veilml_services.store.accounts.credentials import authenticate, principal_of
 from veilml_services.store.checks import timestamp
 from veilml_services.store.database import Database
 from veilml_services.store.publishing import Publisher
@@ -27,10 +26,6 @@ class ModelStore(AccountCalls):
     def __init__(self, database: Database, settings: StoreSettings) -> None:
         super().__init__(database, settings)
         self._publisher = Publisher(database, settings)
-        # Some calls hold their thread while they wait, for an upload or for the runners.
-        self._slow_calls = ConcurrencyLimiter(
-            max(2, settings.threads // 2), "Too many changes are under way."
-        )
 
     @cached_property
     def _release(self) -> str:
@@ -49,10 +44,12 @@ class ModelStore(AccountCalls):
             registration=pb.Registration.Value(f"REGISTRATION_{settings.registration.upper()}"),
             peers=[pb.Peer(name=name, address=address) for name, address in settings.peers.items()],
             time=timestamp(time.time()),
+            identity_provider=settings.oidc_issuer,
         )
 
     @ForAccounts(*Scope)
     def GetAccount(self, _request: pb.GetAccountRequest, caller: AccountCaller) -> pb.GetAccountResponse:
+        has_password = self._has_password(caller)
         with self._database.read() as connection:
             expires_at = authenticate(connection, caller.credential).expires_at
             return pb.GetAccountResponse(
@@ -62,6 +59,7 @@ class ModelStore(AccountCalls):
                 max_versions=self._settings.quota_versions,
                 stored_bytes=blobs.stored_bytes(connection, caller.account),
                 max_stored_bytes=self._settings.quota_bytes,
+                has_password=has_password,
             )
 
     @ForAccounts(*Scope)
@@ -83,7 +81,9 @@ class ModelStore(AccountCalls):
     @ForAccounts(Scope.PUBLISH)
     def Publish(self, requests: Iterator[pb.PublishRequest], caller: AccountCaller) -> pb.PublishResponse:
         with self._slow_calls.hold(caller.account):
-            return pb.PublishResponse(model=self._publisher.publish(caller.account, requests))
+            return pb.PublishResponse(
+                model=self._publisher.publish(caller.account, self._while_valid(requests, caller))
+            )
 
     @ForAccounts(Scope.PUBLISH)
     def DeleteModel(self, request: pb.DeleteModelRequest, caller: AccountCaller) -> pb.DeleteModelResponse:
@@ -109,5 +109,16 @@ class ModelStore(AccountCalls):
     def ListAuditEvents(
         self, request: pb.ListAuditEventsRequest, caller: AccountCaller
     ) -> pb.ListAuditEventsResponse:
+        if request.account:
+            caller.principal.require(Scope.ACCOUNT)
         with self._database.read() as connection:
             return audit.list_events(connection, caller.account, request)
+
+    def _while_valid(
+        self, requests: Iterator[pb.PublishRequest], caller: AccountCaller
+    ) -> Iterator[pb.PublishRequest]:
+        """An upload can outlast its credential, and even see its account's name pass to somebody else."""
+        for request in requests:
+            principal_of(self._database, caller.credential)
+            yield request
+        principal_of(self._database, caller.credential)

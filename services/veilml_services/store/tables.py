@@ -19,6 +19,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
@@ -38,23 +39,48 @@ def required(name: str, *arguments: Any, **options: Any) -> Column[Any]:
     return Column(name, *arguments, nullable=False, **options)
 
 
+def optional_text(name: str) -> Column[Any]:
+    return required(name, Text, server_default=EMPTY)
+
+
+# A deleted account stays as an empty row under a name that nobody can register, for others' records.
 accounts = Table(
     "accounts",
     metadata,
     required("name", Text, primary_key=True),
-    required("password_hash", Text),
+    required("password_hash", Text),  # empty if it has no password
     required("created_at", Double),
     required(
         "id", Text, default=lambda: secrets.token_hex(16), server_default=EMPTY, index=True, unique=True
     ),
+    Column("identity", Text, index=True, unique=True),  # for single sign-on: the issuer, a space, the subject
+    Column("disabled_at", Double),
+    Column("deleted_at", Double),
 )
 
+# Logins and API keys.
 credentials = Table(
     "credentials",
     metadata,
     required("digest", LargeBinary, primary_key=True),
     required("account", Text, ForeignKey("accounts.name"), index=True),
     required("expires_at", Double, index=True),
+    Column("created_at", Double),
+    optional_text("address"),
+    required("by_sign_on", Boolean, server_default=false()),
+    Column("key_name", Text),  # a login has none
+    optional_text("scopes"),  # a key's, with spaces between them
+    optional_text("request_id"),
+)
+
+# Single sign-ons that wait for their person.
+sign_ons = Table(
+    "sign_ons",
+    metadata,
+    required("digest", LargeBinary, primary_key=True),
+    required("expires_at", Double),
+    required("poll_at", Double),  # the provider may not be asked sooner
+    required("interval", Double),
 )
 
 invitations = Table(
@@ -147,6 +173,7 @@ grants = Table(
     UniqueConstraint("model_id", "account"),
 )
 
+# An account's own events have no model's name, and those of no account have no owner either.
 audit_events = Table(
     "audit_events",
     metadata,
@@ -159,6 +186,10 @@ audit_events = Table(
     required("account", Text),
     required("rows", BigInteger),
     Column("unique_key", Text, unique=True),  # finds the event for a later use, or a repeated request
+    optional_text("detail"),
+    optional_text("address"),
+    required("by_operator", Boolean, server_default=false()),
+    Column("awaits_log", Boolean, index=True),  # an operator's act that no store has put in its log yet
     Index(None, "owner", "id"),
 )
 

@@ -176,17 +176,32 @@ def delete(name: str, version: int | None, yes: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("name", default="", metavar="[MODEL]")
 @click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Show only the newest N events.")
+@click.option(
+    "--account", "of_account", is_flag=True, help="Show logins, keys and the operator's acts instead."
+)
 @options.server_options()
 @options.json_option
-def audit(name: str, limit: int | None, as_json: bool) -> None:
+def audit(name: str, limit: int | None, of_account: bool, as_json: bool) -> None:
     """Show the publishes, grants, revocations, deletions and use of your models, newest first.
 
     One line of use sums a user's rows in one hour.
     """
     with options.logged_in() as client:
-        events = client.audit(name, limit)
+        events = client.audit(name, limit, account=of_account)
     if as_json:
         output.print_json(events)
+    elif of_account:
+        acts = [
+            [
+                output.moment(e.time),
+                e.action,
+                "operator" if e.by_operator else e.address,
+                e.rows or "",
+                e.detail,
+            ]
+            for e in events
+        ]
+        output.table(["Time", "Action", "From", "Count", "Detail"], acts, numeric=[3])
     elif events:
         rows = [
             [output.moment(e.time), e.action, e.model, e.version or "", e.user, e.rows or ""] for e in events

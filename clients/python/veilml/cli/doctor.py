@@ -23,7 +23,11 @@ def doctor(token: str | None, as_json: bool) -> None:
 
     findings = []
     for finding in examine(
-        options.chosen("server"), options.chosen("ca_file"), options.chosen("account"), token
+        options.chosen("server"),
+        options.chosen("ca_file"),
+        options.chosen("account"),
+        token,
+        options.given_credential(),
     ):
         findings.append(finding)
         if not as_json:

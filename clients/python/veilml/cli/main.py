@@ -25,6 +25,10 @@ SECTIONS = {
         "register": ("accounts", "Make an account, and log in."),
         "login": ("accounts", "Log in."),
         "logout": ("accounts", "End a login."),
+        "password": ("accounts", "Change your password."),
+        "logins": ("credentials", "List and end your logins."),
+        "keys": ("credentials", "Make, list and revoke API keys for programs."),
+        "unregister": ("accounts", "Delete your account."),
     },
     "Own a model": {
         "train": ("training", "Fit a naive Bayes model to a table."),
@@ -32,7 +36,7 @@ SECTIONS = {
         "publish": ("publish", "Encrypt a model and upload it."),
         "grant": ("catalogue", "Let a user classify a number of rows."),
         "revoke": ("catalogue", "End a user's grant."),
-        "audit": ("catalogue", "Show what happened to your models."),
+        "audit": ("catalogue", "Show what happened to your models, or to your account."),
         "delete": ("catalogue", "Delete a model, or one version."),
     },
     "Use a model": {

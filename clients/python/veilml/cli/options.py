@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+CREDENTIAL_VARIABLE = "VEILML_CREDENTIAL"
 _SERVER_OPTIONS = {
     "server": ("--server", "HOST:PORT", "The model-store; by default that of the last login."),
     "ca_file": ("--ca-file", "FILE", "The certificate of the server's CA, if it is a private one."),
@@ -64,7 +66,17 @@ def chosen(name: str) -> str | None:
 
 
 def target(account: str | None = None) -> config.Target:
-    return config.resolve(chosen("server"), chosen("ca_file"), account or chosen("account"))
+    """The saved login, or VEILML_CREDENTIAL unless the command line names an account."""
+    saved = config.resolve(chosen("server"), chosen("ca_file"), account or chosen("account"))
+    if not account and (credential := given_credential()):
+        return replace(saved, account=None, credential=credential)
+    return saved
+
+
+def given_credential() -> str | None:
+    if click.get_current_context().meta.get("account"):
+        return None
+    return os.environ.get(CREDENTIAL_VARIABLE, "").strip() or None
 
 
 def open_client(target: config.Target) -> "Client":
@@ -93,6 +105,9 @@ def logged_in(account: str | None = None) -> Iterator["Client"]:
 
 
 def _better_hint(error: VeilError, selected: config.Target) -> str:
+    if selected.account is None:
+        about_credential = error.reason in (Reason.NOT_LOGGED_IN, Reason.LOGIN_EXPIRED, Reason.FORBIDDEN)
+        return f"{error.hint} This command used {CREDENTIAL_VARIABLE}." if about_credential else error.hint
     if error.reason in (Reason.NOT_LOGGED_IN, Reason.LOGIN_EXPIRED):
         return f"Log in again with `veilml login {selected.account}`."
     server = config.load().servers.get(selected.address or "", config.Server())

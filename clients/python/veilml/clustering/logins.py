@@ -1,5 +1,6 @@
 """Which of the saved logins is that at a job's second server."""
 
+import os
 from collections.abc import Collection
 
 from veilml import config
@@ -23,6 +24,14 @@ def second_login(
             raise VeilError(Reason.UNKNOWN_PEER, "You are logged in at more than two servers.", hint)
         peer = others[0] if others else None
     second = config.resolve(peer, None, first.account) if peer else config.Target(None)
+    if peer and (key := os.environ.get("VEILML_PEER_CREDENTIAL")):
+        ca_file = os.environ.get("VEILML_PEER_CA_FILE") or second.ca_file
+        return config.Target(second.address, ca_file, credential=key)
+    if first.account is None:
+        hint = "Give --peer HOST:PORT, and set VEILML_PEER_CREDENTIAL to a key made at that server."
+        raise VeilError(
+            Reason.NOT_LOGGED_IN, "An API key holds at one server, and clustering takes two.", hint
+        )
     if second.credential is None:
         where = second.address or "a second server"
         hint = (

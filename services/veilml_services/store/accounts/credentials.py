@@ -1,25 +1,25 @@
-"""Bearer credentials: making, checking and ending them."""
+"""Checking a bearer credential, which is a login or an API key."""
 
 import hashlib
-import secrets
 import time
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from veilml_core.errors import Reason, VeilError
-from veilml_protos import model_store_pb2 as pb
 from veilml_services.common.callers import Principal, Scope
-from veilml_services.store.checks import DAY, timestamp
+from veilml_services.store.accounts import records
+from veilml_services.store.checks import DAY
 from veilml_services.store.database import Database
-from veilml_services.store.tables import accounts, credentials
+from veilml_services.store.tables import accounts, credentials, invitations, sign_ons
 
-MAX_LOGINS = 10_000
-_REMEMBER_EXPIRED = 90 * DAY  # so long, a caller is told that the login expired and not that it is unknown
+KEY_PREFIX = "veilml_key_"  # so that scanners for leaked secrets can know a key
+_REMEMBER_EXPIRED = 90 * DAY  # so long, a caller is told that it expired and not that it is unknown
 _EVERY_SCOPE = frozenset(Scope)
+_NEW_KEY_HINT = "Make another with `veilml keys create`."
 
 _FIND = (
-    select(credentials.c.account, credentials.c.expires_at, accounts.c.id.label("account_id"))
+    select(*credentials.c["account", "expires_at", "key_name", "scopes"], *accounts.c["id", "disabled_at"])
     .join(accounts)
     .where(credentials.c.digest == bindparam("digest"))
 )
@@ -36,11 +36,20 @@ def digest(secret: str) -> bytes:
 
 def authenticate(connection: Connection, credential: str) -> Authenticated:
     row = connection.execute(_FIND, {"digest": digest(credential)}).first()
+    if row is None and credential.startswith(KEY_PREFIX):
+        raise VeilError(
+            Reason.NOT_LOGGED_IN, "This API key is unknown here, or has been revoked.", _NEW_KEY_HINT
+        )
     if row is None:
         raise VeilError(Reason.NOT_LOGGED_IN, "This login is unknown, or has been logged out.")
+    if row.disabled_at:
+        raise records.disabled(row.account)
     if row.expires_at <= time.time():
+        if row.key_name:
+            raise VeilError(Reason.LOGIN_EXPIRED, f"The API key {row.key_name} has expired.", _NEW_KEY_HINT)
         raise VeilError(Reason.LOGIN_EXPIRED, "Your login has expired.")
-    return Authenticated(Principal(row.account, row.account_id, _EVERY_SCOPE, credential), row.expires_at)
+    scopes = frozenset(row.scopes.split()) if row.key_name else _EVERY_SCOPE
+    return Authenticated(Principal(row.account, row.id, scopes, credential), row.expires_at)
 
 
 def principal_of(database: Database, credential: str) -> Principal:
@@ -48,21 +57,20 @@ def principal_of(database: Database, credential: str) -> Principal:
         return authenticate(connection, credential).principal
 
 
-def issue_login(connection: Connection, account: str, seconds: float) -> pb.Credential:
-    own = select(credentials.c.digest).where(credentials.c.account == account)
-    oldest = own.order_by(credentials.c.expires_at.desc()).offset(MAX_LOGINS - 1)
-    connection.execute(credentials.delete().where(credentials.c.digest.in_(oldest)))
-    secret, expires_at = secrets.token_urlsafe(32), time.time() + seconds
-    row = {"digest": digest(secret), "account": account, "expires_at": expires_at}
-    connection.execute(credentials.insert(), row)
-    return pb.Credential(account=account, secret=secret, expire_time=timestamp(expires_at))
+def lock_as(connection: Connection, principal: Principal) -> records.Account:
+    """Lock the account, and check that the credential still holds.
 
-
-def end(connection: Connection, credential: str) -> None:
-    connection.execute(credentials.delete().where(credentials.c.digest == digest(credential)))
+    Otherwise a stolen login could make a key just as the rightful owner's new password ends that login.
+    """
+    account = records.lock_account(connection, principal.account)
+    authenticate(connection, principal.credential)
+    return account
 
 
 def sweep(database: Database) -> None:
+    """Forget every kind of secret that has expired."""
+    now = time.time()
     with database.write() as connection:
-        forgotten = credentials.c.expires_at < time.time() - _REMEMBER_EXPIRED
-        connection.execute(credentials.delete().where(forgotten))
+        connection.execute(credentials.delete().where(credentials.c.expires_at < now - _REMEMBER_EXPIRED))
+        connection.execute(invitations.delete().where(invitations.c.expires_at < now))
+        connection.execute(sign_ons.delete().where(sign_ons.c.expires_at < now))

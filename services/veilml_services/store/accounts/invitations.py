@@ -6,6 +6,8 @@ import time
 from sqlalchemy import ColumnElement, Connection, select
 
 from veilml_core.errors import Reason, VeilError
+from veilml_protos import model_store_pb2 as pb
+from veilml_services.store import audit
 from veilml_services.store.accounts.credentials import digest
 from veilml_services.store.checks import DAY
 from veilml_services.store.database import Database
@@ -18,22 +20,26 @@ def create_invitation(database: Database, days: float) -> str:
         connection.execute(
             invitations.insert(), {"digest": digest(code), "expires_at": time.time() + days * DAY}
         )
+        audit.record_account(connection, pb.AUDIT_ACTION_INVITE, "", audit.OPERATOR, f"for {days:g} days")
     return code
 
 
-def check(connection: Connection, code: str) -> None:
-    if not connection.scalar(select(invitations).where(_valid(code))):
+def check(connection: Connection, registration: str, code: str) -> None:
+    """Refuse a new account that the operator's kind of `registration` does not allow."""
+    if registration == "closed":
+        raise VeilError(Reason.REGISTRATION_CLOSED, "Registration is closed.", "Ask the operator.")
+    if registration == "invited" and not connection.scalar(select(invitations).where(_valid(code))):
         raise _uninvited()
 
 
-def redeem(connection: Connection, code: str) -> None:
-    if not connection.execute(invitations.delete().where(_valid(code))).rowcount:
+def redeem(connection: Connection, registration: str, code: str) -> None:
+    """Like `check`, and uses the invitation up."""
+    check(connection, registration, code)
+    if (
+        registration == "invited"
+        and not connection.execute(invitations.delete().where(_valid(code))).rowcount
+    ):
         raise _uninvited()
-
-
-def sweep(database: Database) -> None:
-    with database.write() as connection:
-        connection.execute(invitations.delete().where(invitations.c.expires_at < time.time()))
 
 
 def _valid(code: str) -> ColumnElement[bool]:

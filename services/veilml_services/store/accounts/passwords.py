@@ -11,9 +11,22 @@ from functools import cached_property
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
-from veilml_core.errors import Reason, VeilError
+from veilml_core.errors import InputError, Reason, VeilError
 from veilml_services.common.limits import MAX_REMEMBERED_KEYS, RateLimiter
 from veilml_services.settings import StoreSettings
+
+MIN_PASSWORD = 8
+MAX_PASSWORD = 1024
+_HASHER = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)  # as OWASP advises
+
+
+def check_length(password: str) -> None:
+    if not MIN_PASSWORD <= len(password) <= MAX_PASSWORD:
+        raise InputError(f"A password must have {MIN_PASSWORD} to {MAX_PASSWORD} characters.")
+
+
+def hash_password(password: str) -> str:
+    return _HASHER.hash(_normalised(password))
 
 
 class Passwords:
@@ -24,7 +37,6 @@ class Passwords:
     """
 
     def __init__(self, settings: StoreSettings) -> None:
-        self._hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)  # as OWASP advises
         self._hashers = threading.Semaphore(settings.password_hashers)
         attempts, seconds = settings.login_attempts, settings.login_retry_seconds
         self._by_pair = RateLimiter(per_second=1 / seconds, burst=attempts)
@@ -43,16 +55,20 @@ class Passwords:
                 _refuse_for(self._registrations.wait_seconds(address), "new accounts from this address")
                 self._registrations.spend(address)
                 self._remember((address, name))
-            return self._hasher.hash(_normalised(password))
+            return hash_password(password)
+
+    def hash_replacement(self, address: str, name: str, password: str) -> str:
+        with self._hasher_slot(address, name):
+            return hash_password(password)
 
     def verify(self, address: str, name: str, password: str, stored_hash: str | None) -> None:
         """An unknown account costs the same time and gives the same error as a wrong password."""
-        pair = address, name
+        pair, password = (address, name), password[: MAX_PASSWORD + 1]
         self._check_limits(address, name)
         with self._hasher_slot(address, name):
             self._check_limits(address, name)  # the calls ahead of this one may have used them up
             try:
-                right = self._hasher.verify(stored_hash or self._decoy, _normalised(password)) and stored_hash
+                right = _HASHER.verify(stored_hash or self._decoy, _normalised(password)) and stored_hash
             except VerificationError:
                 right = None
             with self._lock:
@@ -63,7 +79,7 @@ class Passwords:
                 self._by_pair.spend(pair)
                 self._by_account.spend(name)
                 self._by_address.spend(address)
-        raise VeilError(Reason.WRONG_PASSWORD, "The name or the password is wrong.")
+        raise wrong_password()
 
     def _check_limits(self, address: str, name: str) -> None:
         with self._lock:
@@ -82,7 +98,7 @@ class Passwords:
 
     @cached_property
     def _decoy(self) -> str:
-        return self._hasher.hash("")
+        return _HASHER.hash("")
 
     @contextmanager
     def _hasher_slot(self, address: str, name: str) -> Iterator[None]:
@@ -102,6 +118,10 @@ class Passwords:
         finally:
             with self._lock:
                 self._waiting -= Counter(limits.keys())
+
+
+def wrong_password() -> VeilError:
+    return VeilError(Reason.WRONG_PASSWORD, "The name or the password is wrong.")
 
 
 def _normalised(password: str) -> str:

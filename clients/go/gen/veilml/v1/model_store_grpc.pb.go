@@ -23,10 +23,28 @@ type ModelStoreServiceClient interface {
 	Register(ctx context.Context, in *RegisterRequest, opts ...grpc.CallOption) (*RegisterResponse, error)
 	// Exchanges a password for a credential.
 	Login(ctx context.Context, in *LoginRequest, opts ...grpc.CallOption) (*LoginResponse, error)
-	// Ends the caller's credential, on every runner, before it returns.
+	// Begins a login through the operator's identity provider, by the OAuth device flow.
+	StartSignOn(ctx context.Context, in *StartSignOnRequest, opts ...grpc.CallOption) (*StartSignOnResponse, error)
+	// Asks whether the person has approved it. The credential is returned only once.
+	PollSignOn(ctx context.Context, in *PollSignOnRequest, opts ...grpc.CallOption) (*PollSignOnResponse, error)
+	// Ends the caller's login, on every runner, before it returns.
 	Logout(ctx context.Context, in *LogoutRequest, opts ...grpc.CallOption) (*LogoutResponse, error)
 	// Returns the caller's name and quotas.
 	GetAccount(ctx context.Context, in *GetAccountRequest, opts ...grpc.CallOption) (*GetAccountResponse, error)
+	// Replaces the password, and ends every login but the caller's. API keys stay.
+	ChangePassword(ctx context.Context, in *ChangePasswordRequest, opts ...grpc.CallOption) (*ChangePasswordResponse, error)
+	// Lists the caller's logins that have not expired.
+	ListLogins(ctx context.Context, in *ListLoginsRequest, opts ...grpc.CallOption) (*ListLoginsResponse, error)
+	// Ends one of the caller's logins, or all the others, on every runner, before it returns.
+	EndLogins(ctx context.Context, in *EndLoginsRequest, opts ...grpc.CallOption) (*EndLoginsResponse, error)
+	// Deletes the caller's account with its models, grants and keys, and cancels its unfinished jobs.
+	DeleteAccount(ctx context.Context, in *DeleteAccountRequest, opts ...grpc.CallOption) (*DeleteAccountResponse, error)
+	// Makes an API key. Only a login may look after keys, logins and the password.
+	CreateKey(ctx context.Context, in *CreateKeyRequest, opts ...grpc.CallOption) (*CreateKeyResponse, error)
+	// Lists the caller's API keys, by name.
+	ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error)
+	// Ends an API key, on every runner, before it returns.
+	RevokeKey(ctx context.Context, in *RevokeKeyRequest, opts ...grpc.CallOption) (*RevokeKeyResponse, error)
 	// Lists the newest version of each model, by owner and name.
 	ListModels(ctx context.Context, in *ListModelsRequest, opts ...grpc.CallOption) (*ListModelsResponse, error)
 	// Returns one version with its listing, and lists the model's other versions.
@@ -43,7 +61,7 @@ type ModelStoreServiceClient interface {
 	RevokeAccess(ctx context.Context, in *RevokeAccessRequest, opts ...grpc.CallOption) (*RevokeAccessResponse, error)
 	// Lists the grants on the caller's model, by user.
 	ListGrants(ctx context.Context, in *ListGrantsRequest, opts ...grpc.CallOption) (*ListGrantsResponse, error)
-	// Lists what happened to the caller's models, newest first.
+	// Lists what happened to the caller's models, or to the account, newest first.
 	ListAuditEvents(ctx context.Context, in *ListAuditEventsRequest, opts ...grpc.CallOption) (*ListAuditEventsResponse, error)
 }
 
@@ -82,6 +100,24 @@ func (c *modelStoreServiceClient) Login(ctx context.Context, in *LoginRequest, o
 	return out, nil
 }
 
+func (c *modelStoreServiceClient) StartSignOn(ctx context.Context, in *StartSignOnRequest, opts ...grpc.CallOption) (*StartSignOnResponse, error) {
+	out := new(StartSignOnResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/StartSignOn", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) PollSignOn(ctx context.Context, in *PollSignOnRequest, opts ...grpc.CallOption) (*PollSignOnResponse, error) {
+	out := new(PollSignOnResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/PollSignOn", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *modelStoreServiceClient) Logout(ctx context.Context, in *LogoutRequest, opts ...grpc.CallOption) (*LogoutResponse, error) {
 	out := new(LogoutResponse)
 	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/Logout", in, out, opts...)
@@ -94,6 +130,69 @@ func (c *modelStoreServiceClient) Logout(ctx context.Context, in *LogoutRequest,
 func (c *modelStoreServiceClient) GetAccount(ctx context.Context, in *GetAccountRequest, opts ...grpc.CallOption) (*GetAccountResponse, error) {
 	out := new(GetAccountResponse)
 	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/GetAccount", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) ChangePassword(ctx context.Context, in *ChangePasswordRequest, opts ...grpc.CallOption) (*ChangePasswordResponse, error) {
+	out := new(ChangePasswordResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/ChangePassword", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) ListLogins(ctx context.Context, in *ListLoginsRequest, opts ...grpc.CallOption) (*ListLoginsResponse, error) {
+	out := new(ListLoginsResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/ListLogins", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) EndLogins(ctx context.Context, in *EndLoginsRequest, opts ...grpc.CallOption) (*EndLoginsResponse, error) {
+	out := new(EndLoginsResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/EndLogins", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) DeleteAccount(ctx context.Context, in *DeleteAccountRequest, opts ...grpc.CallOption) (*DeleteAccountResponse, error) {
+	out := new(DeleteAccountResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/DeleteAccount", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) CreateKey(ctx context.Context, in *CreateKeyRequest, opts ...grpc.CallOption) (*CreateKeyResponse, error) {
+	out := new(CreateKeyResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/CreateKey", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error) {
+	out := new(ListKeysResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/ListKeys", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) RevokeKey(ctx context.Context, in *RevokeKeyRequest, opts ...grpc.CallOption) (*RevokeKeyResponse, error) {
+	out := new(RevokeKeyResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/RevokeKey", in, out, opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -216,10 +315,28 @@ type ModelStoreServiceServer interface {
 	Register(context.Context, *RegisterRequest) (*RegisterResponse, error)
 	// Exchanges a password for a credential.
 	Login(context.Context, *LoginRequest) (*LoginResponse, error)
-	// Ends the caller's credential, on every runner, before it returns.
+	// Begins a login through the operator's identity provider, by the OAuth device flow.
+	StartSignOn(context.Context, *StartSignOnRequest) (*StartSignOnResponse, error)
+	// Asks whether the person has approved it. The credential is returned only once.
+	PollSignOn(context.Context, *PollSignOnRequest) (*PollSignOnResponse, error)
+	// Ends the caller's login, on every runner, before it returns.
 	Logout(context.Context, *LogoutRequest) (*LogoutResponse, error)
 	// Returns the caller's name and quotas.
 	GetAccount(context.Context, *GetAccountRequest) (*GetAccountResponse, error)
+	// Replaces the password, and ends every login but the caller's. API keys stay.
+	ChangePassword(context.Context, *ChangePasswordRequest) (*ChangePasswordResponse, error)
+	// Lists the caller's logins that have not expired.
+	ListLogins(context.Context, *ListLoginsRequest) (*ListLoginsResponse, error)
+	// Ends one of the caller's logins, or all the others, on every runner, before it returns.
+	EndLogins(context.Context, *EndLoginsRequest) (*EndLoginsResponse, error)
+	// Deletes the caller's account with its models, grants and keys, and cancels its unfinished jobs.
+	DeleteAccount(context.Context, *DeleteAccountRequest) (*DeleteAccountResponse, error)
+	// Makes an API key. Only a login may look after keys, logins and the password.
+	CreateKey(context.Context, *CreateKeyRequest) (*CreateKeyResponse, error)
+	// Lists the caller's API keys, by name.
+	ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error)
+	// Ends an API key, on every runner, before it returns.
+	RevokeKey(context.Context, *RevokeKeyRequest) (*RevokeKeyResponse, error)
 	// Lists the newest version of each model, by owner and name.
 	ListModels(context.Context, *ListModelsRequest) (*ListModelsResponse, error)
 	// Returns one version with its listing, and lists the model's other versions.
@@ -236,7 +353,7 @@ type ModelStoreServiceServer interface {
 	RevokeAccess(context.Context, *RevokeAccessRequest) (*RevokeAccessResponse, error)
 	// Lists the grants on the caller's model, by user.
 	ListGrants(context.Context, *ListGrantsRequest) (*ListGrantsResponse, error)
-	// Lists what happened to the caller's models, newest first.
+	// Lists what happened to the caller's models, or to the account, newest first.
 	ListAuditEvents(context.Context, *ListAuditEventsRequest) (*ListAuditEventsResponse, error)
 	mustEmbedUnimplementedModelStoreServiceServer()
 }
@@ -254,11 +371,38 @@ func (UnimplementedModelStoreServiceServer) Register(context.Context, *RegisterR
 func (UnimplementedModelStoreServiceServer) Login(context.Context, *LoginRequest) (*LoginResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Login not implemented")
 }
+func (UnimplementedModelStoreServiceServer) StartSignOn(context.Context, *StartSignOnRequest) (*StartSignOnResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method StartSignOn not implemented")
+}
+func (UnimplementedModelStoreServiceServer) PollSignOn(context.Context, *PollSignOnRequest) (*PollSignOnResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method PollSignOn not implemented")
+}
 func (UnimplementedModelStoreServiceServer) Logout(context.Context, *LogoutRequest) (*LogoutResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Logout not implemented")
 }
 func (UnimplementedModelStoreServiceServer) GetAccount(context.Context, *GetAccountRequest) (*GetAccountResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method GetAccount not implemented")
+}
+func (UnimplementedModelStoreServiceServer) ChangePassword(context.Context, *ChangePasswordRequest) (*ChangePasswordResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ChangePassword not implemented")
+}
+func (UnimplementedModelStoreServiceServer) ListLogins(context.Context, *ListLoginsRequest) (*ListLoginsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListLogins not implemented")
+}
+func (UnimplementedModelStoreServiceServer) EndLogins(context.Context, *EndLoginsRequest) (*EndLoginsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method EndLogins not implemented")
+}
+func (UnimplementedModelStoreServiceServer) DeleteAccount(context.Context, *DeleteAccountRequest) (*DeleteAccountResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method DeleteAccount not implemented")
+}
+func (UnimplementedModelStoreServiceServer) CreateKey(context.Context, *CreateKeyRequest) (*CreateKeyResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method CreateKey not implemented")
+}
+func (UnimplementedModelStoreServiceServer) ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListKeys not implemented")
+}
+func (UnimplementedModelStoreServiceServer) RevokeKey(context.Context, *RevokeKeyRequest) (*RevokeKeyResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method RevokeKey not implemented")
 }
 func (UnimplementedModelStoreServiceServer) ListModels(context.Context, *ListModelsRequest) (*ListModelsResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method ListModels not implemented")
@@ -354,6 +498,42 @@ func _ModelStoreService_Login_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ModelStoreService_StartSignOn_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StartSignOnRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).StartSignOn(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/StartSignOn",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).StartSignOn(ctx, req.(*StartSignOnRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelStoreService_PollSignOn_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PollSignOnRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).PollSignOn(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/PollSignOn",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).PollSignOn(ctx, req.(*PollSignOnRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ModelStoreService_Logout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LogoutRequest)
 	if err := dec(in); err != nil {
@@ -386,6 +566,132 @@ func _ModelStoreService_GetAccount_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ModelStoreServiceServer).GetAccount(ctx, req.(*GetAccountRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelStoreService_ChangePassword_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ChangePasswordRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).ChangePassword(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/ChangePassword",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).ChangePassword(ctx, req.(*ChangePasswordRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelStoreService_ListLogins_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListLoginsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).ListLogins(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/ListLogins",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).ListLogins(ctx, req.(*ListLoginsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelStoreService_EndLogins_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EndLoginsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).EndLogins(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/EndLogins",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).EndLogins(ctx, req.(*EndLoginsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelStoreService_DeleteAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteAccountRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).DeleteAccount(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/DeleteAccount",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).DeleteAccount(ctx, req.(*DeleteAccountRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelStoreService_CreateKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).CreateKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/CreateKey",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).CreateKey(ctx, req.(*CreateKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelStoreService_ListKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).ListKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/ListKeys",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).ListKeys(ctx, req.(*ListKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ModelStoreService_RevokeKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).RevokeKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/RevokeKey",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).RevokeKey(ctx, req.(*RevokeKeyRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -577,12 +883,48 @@ var _ModelStoreService_serviceDesc = grpc.ServiceDesc{
 			Handler:    _ModelStoreService_Login_Handler,
 		},
 		{
+			MethodName: "StartSignOn",
+			Handler:    _ModelStoreService_StartSignOn_Handler,
+		},
+		{
+			MethodName: "PollSignOn",
+			Handler:    _ModelStoreService_PollSignOn_Handler,
+		},
+		{
 			MethodName: "Logout",
 			Handler:    _ModelStoreService_Logout_Handler,
 		},
 		{
 			MethodName: "GetAccount",
 			Handler:    _ModelStoreService_GetAccount_Handler,
+		},
+		{
+			MethodName: "ChangePassword",
+			Handler:    _ModelStoreService_ChangePassword_Handler,
+		},
+		{
+			MethodName: "ListLogins",
+			Handler:    _ModelStoreService_ListLogins_Handler,
+		},
+		{
+			MethodName: "EndLogins",
+			Handler:    _ModelStoreService_EndLogins_Handler,
+		},
+		{
+			MethodName: "DeleteAccount",
+			Handler:    _ModelStoreService_DeleteAccount_Handler,
+		},
+		{
+			MethodName: "CreateKey",
+			Handler:    _ModelStoreService_CreateKey_Handler,
+		},
+		{
+			MethodName: "ListKeys",
+			Handler:    _ModelStoreService_ListKeys_Handler,
+		},
+		{
+			MethodName: "RevokeKey",
+			Handler:    _ModelStoreService_RevokeKey_Handler,
 		},
 		{
 			MethodName: "ListModels",

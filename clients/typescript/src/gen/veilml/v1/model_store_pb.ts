@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file veilml/v1/model_store.proto.
  */
 export const file_veilml_v1_model_store: GenFile = /*@__PURE__*/
-  fileDesc("Cht2ZWlsbWwvdjEvbW9kZWxfc3RvcmUucHJvdG8SCXZlaWxtbC52MSIoCglIb2xkZXJLZXkSCgoCaWQYASABKAkSDwoHbW9kdWx1cxgCIAEoDCIlCgRQZWVyEgwKBG5hbWUYASABKAkSDwoHYWRkcmVzcxgCIAEoCSJeCgpDcmVkZW50aWFsEg8KB2FjY291bnQYASABKAkSDgoGc2VjcmV0GAIgASgJEi8KC2V4cGlyZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCL6AQoJTW9kZWxJbmZvEg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRITCgtkZXNjcmlwdGlvbhgEIAEoCRIwCgxwdWJsaXNoX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDG93bmVyX2tleV9pZBgGIAEoCRIPCgdjbGFzc2VzGAcgASgNEhIKCnNpemVfYnl0ZXMYCCABKAQSHwoFZ3JhbnQYCSABKAsyEC52ZWlsbWwudjEuR3JhbnQSDQoFbGluZXMYCiABKA0SDQoFd2lkdGgYCyABKA0iggEKBUdyYW50EgwKBHVzZXIYASABKAkSFgoOcmVtYWluaW5nX3Jvd3MYAiABKAQSEQoJdXNlZF9yb3dzGAMgASgEEg8KB3Jldm9rZWQYBCABKAgSLwoLdXBkYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhEKD0Rlc2NyaWJlUmVxdWVzdCLlAQoQRGVzY3JpYmVSZXNwb25zZRIMCgRuYW1lGAEgASgJEg8KB3JlbGVhc2UYAiABKAkSFgoOcnVubmVyX2FkZHJlc3MYAyABKAkSIQoDa2V5GAQgASgLMhQudmVpbG1sLnYxLkhvbGRlcktleRItCgxyZWdpc3RyYXRpb24YBSABKA4yFy52ZWlsbWwudjEuUmVnaXN0cmF0aW9uEh4KBXBlZXJzGAYgAygLMg8udmVpbG1sLnYxLlBlZXISKAoEdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiRQoPUmVnaXN0ZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIcGFzc3dvcmQYAiABKAkSEgoKaW52aXRhdGlvbhgDIAEoCSI9ChBSZWdpc3RlclJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIuCgxMb2dpblJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghwYXNzd29yZBgCIAEoCSI6Cg1Mb2dpblJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIPCg1Mb2dvdXRSZXF1ZXN0IhAKDkxvZ291dFJlc3BvbnNlIhMKEUdldEFjY291bnRSZXF1ZXN0IqsBChJHZXRBY2NvdW50UmVzcG9uc2USDAoEbmFtZRgBIAEoCRIvCgtleHBpcmVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIdmVyc2lvbnMYAyABKA0SFAoMbWF4X3ZlcnNpb25zGAQgASgNEhQKDHN0b3JlZF9ieXRlcxgFIAEoBBIYChBtYXhfc3RvcmVkX2J5dGVzGAYgASgEIlkKEUxpc3RNb2RlbHNSZXF1ZXN0Eg4KBnNlYXJjaBgBIAEoCRINCgVvd25lchgCIAEoCRIRCglwYWdlX3NpemUYAyABKA0SEgoKcGFnZV90b2tlbhgEIAEoCSJTChJMaXN0TW9kZWxzUmVzcG9uc2USJAoGbW9kZWxzGAEgAygLMhQudmVpbG1sLnYxLk1vZGVsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiVQoPR2V0TW9kZWxSZXF1ZXN0Eg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRIUCgxvd25lcl9rZXlfaWQYBCABKAkiKwoHTGlzdGluZxIPCgdjb2x1bW5zGAEgAygJEg8KB2NsYXNzZXMYAiADKAkitQEKEEdldE1vZGVsUmVzcG9uc2USIwoFbW9kZWwYASABKAsyFC52ZWlsbWwudjEuTW9kZWxJbmZvEg4KBnNjaGVtYRgCIAEoDBIfCgVzaGFwZRgDIAEoCzIQLnZlaWxtbC52MS5TaGFwZRImCgh2ZXJzaW9ucxgEIAMoCzIULnZlaWxtbC52MS5Nb2RlbEluZm8SIwoHbGlzdGluZxgFIAEoCzISLnZlaWxtbC52MS5MaXN0aW5nIiUKFVByZXBhcmVQdWJsaXNoUmVxdWVzdBIMCgRuYW1lGAEgASgJImkKFlByZXBhcmVQdWJsaXNoUmVzcG9uc2USDQoFb3duZXIYASABKAkSDAoEbmFtZRgCIAEoCRIPCgd2ZXJzaW9uGAMgASgNEiEKA2tleRgEIAEoCzIULnZlaWxtbC52MS5Ib2xkZXJLZXki2AEKDVB1Ymxpc2hIZWFkZXISDAoEbmFtZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgNEhMKC2Rlc2NyaXB0aW9uGAMgASgJEg4KBnNjaGVtYRgEIAEoDBIfCgVzaGFwZRgFIAEoCzIQLnZlaWxtbC52MS5TaGFwZRIRCglvd25lcl9rZXkYBiABKAwSFQoNaG9sZGVyX2tleV9pZBgHIAEoCRITCgtzZWFsZWRfc2VlZBgIIAEoDBIjCgdsaXN0aW5nGAkgASgLMhIudmVpbG1sLnYxLkxpc3RpbmciWwoOUHVibGlzaFJlcXVlc3QSKgoGaGVhZGVyGAEgASgLMhgudmVpbG1sLnYxLlB1Ymxpc2hIZWFkZXJIABIVCgtjaXBoZXJ0ZXh0cxgCIAEoDEgAQgYKBHBhcnQiNgoPUHVibGlzaFJlc3BvbnNlEiMKBW1vZGVsGAEgASgLMhQudmVpbG1sLnYxLk1vZGVsSW5mbyIzChJEZWxldGVNb2RlbFJlcXVlc3QSDAoEbmFtZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgNIicKE0RlbGV0ZU1vZGVsUmVzcG9uc2USEAoIdmVyc2lvbnMYASADKA0iUgoSR3JhbnRBY2Nlc3NSZXF1ZXN0EgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCRIMCgRyb3dzGAMgASgEEhIKCnJlcXVlc3RfaWQYBCABKAkiNgoTR3JhbnRBY2Nlc3NSZXNwb25zZRIfCgVncmFudBgBIAEoCzIQLnZlaWxtbC52MS5HcmFudCIxChNSZXZva2VBY2Nlc3NSZXF1ZXN0EgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCSI3ChRSZXZva2VBY2Nlc3NSZXNwb25zZRIfCgVncmFudBgBIAEoCzIQLnZlaWxtbC52MS5HcmFudCJIChFMaXN0R3JhbnRzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIk8KEkxpc3RHcmFudHNSZXNwb25zZRIgCgZncmFudHMYASADKAsyEC52ZWlsbWwudjEuR3JhbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIpkBCgpBdWRpdEV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiYKBmFjdGlvbhgCIAEoDjIWLnZlaWxtbC52MS5BdWRpdEFjdGlvbhIMCgRuYW1lGAMgASgJEg8KB3ZlcnNpb24YBCABKA0SDAoEdXNlchgFIAEoCRIMCgRyb3dzGAYgASgEIk0KFkxpc3RBdWRpdEV2ZW50c1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJZChdMaXN0QXVkaXRFdmVudHNSZXNwb25zZRIlCgZldmVudHMYASADKAsyFS52ZWlsbWwudjEuQXVkaXRFdmVudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkqdgoMUmVnaXN0cmF0aW9uEhwKGFJFR0lTVFJBVElPTl9VTlNQRUNJRklFRBAAEhUKEVJFR0lTVFJBVElPTl9PUEVOEAESGAoUUkVHSVNUUkFUSU9OX0lOVklURUQQAhIXChNSRUdJU1RSQVRJT05fQ0xPU0VEEAMqpQEKC0F1ZGl0QWN0aW9uEhwKGEFVRElUX0FDVElPTl9VTlNQRUNJRklFRBAAEhgKFEFVRElUX0FDVElPTl9QVUJMSVNIEAESFwoTQVVESVRfQUNUSU9OX0RFTEVURRACEhYKEkFVRElUX0FDVElPTl9HUkFOVBADEhcKE0FVRElUX0FDVElPTl9SRVZPS0UQBBIUChBBVURJVF9BQ1RJT05fVVNFEAUyoAgKEU1vZGVsU3RvcmVTZXJ2aWNlEkMKCERlc2NyaWJlEhoudmVpbG1sLnYxLkRlc2NyaWJlUmVxdWVzdBobLnZlaWxtbC52MS5EZXNjcmliZVJlc3BvbnNlEkMKCFJlZ2lzdGVyEhoudmVpbG1sLnYxLlJlZ2lzdGVyUmVxdWVzdBobLnZlaWxtbC52MS5SZWdpc3RlclJlc3BvbnNlEjoKBUxvZ2luEhcudmVpbG1sLnYxLkxvZ2luUmVxdWVzdBoYLnZlaWxtbC52MS5Mb2dpblJlc3BvbnNlEj0KBkxvZ291dBIYLnZlaWxtbC52MS5Mb2dvdXRSZXF1ZXN0GhkudmVpbG1sLnYxLkxvZ291dFJlc3BvbnNlEkkKCkdldEFjY291bnQSHC52ZWlsbWwudjEuR2V0QWNjb3VudFJlcXVlc3QaHS52ZWlsbWwudjEuR2V0QWNjb3VudFJlc3BvbnNlEkkKCkxpc3RNb2RlbHMSHC52ZWlsbWwudjEuTGlzdE1vZGVsc1JlcXVlc3QaHS52ZWlsbWwudjEuTGlzdE1vZGVsc1Jlc3BvbnNlEkMKCEdldE1vZGVsEhoudmVpbG1sLnYxLkdldE1vZGVsUmVxdWVzdBobLnZlaWxtbC52MS5HZXRNb2RlbFJlc3BvbnNlElUKDlByZXBhcmVQdWJsaXNoEiAudmVpbG1sLnYxLlByZXBhcmVQdWJsaXNoUmVxdWVzdBohLnZlaWxtbC52MS5QcmVwYXJlUHVibGlzaFJlc3BvbnNlEkIKB1B1Ymxpc2gSGS52ZWlsbWwudjEuUHVibGlzaFJlcXVlc3QaGi52ZWlsbWwudjEuUHVibGlzaFJlc3BvbnNlKAESTAoLRGVsZXRlTW9kZWwSHS52ZWlsbWwudjEuRGVsZXRlTW9kZWxSZXF1ZXN0Gh4udmVpbG1sLnYxLkRlbGV0ZU1vZGVsUmVzcG9uc2USTAoLR3JhbnRBY2Nlc3MSHS52ZWlsbWwudjEuR3JhbnRBY2Nlc3NSZXF1ZXN0Gh4udmVpbG1sLnYxLkdyYW50QWNjZXNzUmVzcG9uc2USTwoMUmV2b2tlQWNjZXNzEh4udmVpbG1sLnYxLlJldm9rZUFjY2Vzc1JlcXVlc3QaHy52ZWlsbWwudjEuUmV2b2tlQWNjZXNzUmVzcG9uc2USSQoKTGlzdEdyYW50cxIcLnZlaWxtbC52MS5MaXN0R3JhbnRzUmVxdWVzdBodLnZlaWxtbC52MS5MaXN0R3JhbnRzUmVzcG9uc2USWAoPTGlzdEF1ZGl0RXZlbnRzEiEudmVpbG1sLnYxLkxpc3RBdWRpdEV2ZW50c1JlcXVlc3QaIi52ZWlsbWwudjEuTGlzdEF1ZGl0RXZlbnRzUmVzcG9uc2VCSQoJdmVpbG1sLnYxQg9Nb2RlbFN0b3JlUHJvdG9QAVoddmVpbG1sL2dlbi92ZWlsbWwvdjE7dmVpbG1sdjGqAglWZWlsbWwuVjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_veilml_v1_shape]);
+  fileDesc("Cht2ZWlsbWwvdjEvbW9kZWxfc3RvcmUucHJvdG8SCXZlaWxtbC52MSIoCglIb2xkZXJLZXkSCgoCaWQYASABKAkSDwoHbW9kdWx1cxgCIAEoDCIlCgRQZWVyEgwKBG5hbWUYASABKAkSDwoHYWRkcmVzcxgCIAEoCSJeCgpDcmVkZW50aWFsEg8KB2FjY291bnQYASABKAkSDgoGc2VjcmV0GAIgASgJEi8KC2V4cGlyZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCL6AQoJTW9kZWxJbmZvEg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRITCgtkZXNjcmlwdGlvbhgEIAEoCRIwCgxwdWJsaXNoX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDG93bmVyX2tleV9pZBgGIAEoCRIPCgdjbGFzc2VzGAcgASgNEhIKCnNpemVfYnl0ZXMYCCABKAQSHwoFZ3JhbnQYCSABKAsyEC52ZWlsbWwudjEuR3JhbnQSDQoFbGluZXMYCiABKA0SDQoFd2lkdGgYCyABKA0iggEKBUdyYW50EgwKBHVzZXIYASABKAkSFgoOcmVtYWluaW5nX3Jvd3MYAiABKAQSEQoJdXNlZF9yb3dzGAMgASgEEg8KB3Jldm9rZWQYBCABKAgSLwoLdXBkYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhEKD0Rlc2NyaWJlUmVxdWVzdCKAAgoQRGVzY3JpYmVSZXNwb25zZRIMCgRuYW1lGAEgASgJEg8KB3JlbGVhc2UYAiABKAkSFgoOcnVubmVyX2FkZHJlc3MYAyABKAkSIQoDa2V5GAQgASgLMhQudmVpbG1sLnYxLkhvbGRlcktleRItCgxyZWdpc3RyYXRpb24YBSABKA4yFy52ZWlsbWwudjEuUmVnaXN0cmF0aW9uEh4KBXBlZXJzGAYgAygLMg8udmVpbG1sLnYxLlBlZXISKAoEdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGQoRaWRlbnRpdHlfcHJvdmlkZXIYDCABKAkiRQoPUmVnaXN0ZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIcGFzc3dvcmQYAiABKAkSEgoKaW52aXRhdGlvbhgDIAEoCSI9ChBSZWdpc3RlclJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIuCgxMb2dpblJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghwYXNzd29yZBgCIAEoCSI6Cg1Mb2dpblJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIPCg1Mb2dvdXRSZXF1ZXN0IhAKDkxvZ291dFJlc3BvbnNlIhMKEUdldEFjY291bnRSZXF1ZXN0IsEBChJHZXRBY2NvdW50UmVzcG9uc2USDAoEbmFtZRgBIAEoCRIvCgtleHBpcmVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIdmVyc2lvbnMYAyABKA0SFAoMbWF4X3ZlcnNpb25zGAQgASgNEhQKDHN0b3JlZF9ieXRlcxgFIAEoBBIYChBtYXhfc3RvcmVkX2J5dGVzGAYgASgEEhQKDGhhc19wYXNzd29yZBgHIAEoCCIUChJTdGFydFNpZ25PblJlcXVlc3QioQEKE1N0YXJ0U2lnbk9uUmVzcG9uc2USDgoGaGFuZGxlGAEgASgJEgsKA3VybBgCIAEoCRIMCgRjb2RlGAMgASgJEhQKDGNvbXBsZXRlX3VybBgEIAEoCRIvCgtleHBpcmVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGAoQaW50ZXJ2YWxfc2Vjb25kcxgGIAEoDSJFChFQb2xsU2lnbk9uUmVxdWVzdBIOCgZoYW5kbGUYASABKAkSDAoEbmFtZRgCIAEoCRISCgppbnZpdGF0aW9uGAMgASgJIj8KElBvbGxTaWduT25SZXNwb25zZRIpCgpjcmVkZW50aWFsGAEgASgLMhUudmVpbG1sLnYxLkNyZWRlbnRpYWwiQwoVQ2hhbmdlUGFzc3dvcmRSZXF1ZXN0EhQKDG9sZF9wYXNzd29yZBgBIAEoCRIUCgxuZXdfcGFzc3dvcmQYAiABKAkiGAoWQ2hhbmdlUGFzc3dvcmRSZXNwb25zZSKrAQoJTG9naW5JbmZvEgoKAmlkGAEgASgJEi8KC2NyZWF0ZV90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHYWRkcmVzcxgEIAEoCRIOCgZtZXRob2QYBSABKAkSDwoHY3VycmVudBgGIAEoCCI6ChFMaXN0TG9naW5zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCSJTChJMaXN0TG9naW5zUmVzcG9uc2USJAoGbG9naW5zGAEgAygLMhQudmVpbG1sLnYxLkxvZ2luSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiOwoQRW5kTG9naW5zUmVxdWVzdBIMCgJpZBgBIAEoCUgAEhAKBm90aGVycxgCIAEoCEgAQgcKBXdoaWNoIiIKEUVuZExvZ2luc1Jlc3BvbnNlEg0KBWNvdW50GAEgASgNIigKFERlbGV0ZUFjY291bnRSZXF1ZXN0EhAKCHBhc3N3b3JkGAEgASgJIhcKFURlbGV0ZUFjY291bnRSZXNwb25zZSKYAQoGQXBpS2V5EgwKBG5hbWUYASABKAkSDgoGc2NvcGVzGAIgAygJEi8KC2NyZWF0ZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGc2VjcmV0GAUgASgJIlIKEENyZWF0ZUtleVJlcXVlc3QSDAoEbmFtZRgBIAEoCRIOCgZzY29wZXMYAiADKAkSDAoEZGF5cxgDIAEoARISCgpyZXF1ZXN0X2lkGAQgASgJIjMKEUNyZWF0ZUtleVJlc3BvbnNlEh4KA2tleRgBIAEoCzIRLnZlaWxtbC52MS5BcGlLZXkiEQoPTGlzdEtleXNSZXF1ZXN0IjMKEExpc3RLZXlzUmVzcG9uc2USHwoEa2V5cxgBIAMoCzIRLnZlaWxtbC52MS5BcGlLZXkiIAoQUmV2b2tlS2V5UmVxdWVzdBIMCgRuYW1lGAEgASgJIhMKEVJldm9rZUtleVJlc3BvbnNlIlkKEUxpc3RNb2RlbHNSZXF1ZXN0Eg4KBnNlYXJjaBgBIAEoCRINCgVvd25lchgCIAEoCRIRCglwYWdlX3NpemUYAyABKA0SEgoKcGFnZV90b2tlbhgEIAEoCSJTChJMaXN0TW9kZWxzUmVzcG9uc2USJAoGbW9kZWxzGAEgAygLMhQudmVpbG1sLnYxLk1vZGVsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiVQoPR2V0TW9kZWxSZXF1ZXN0Eg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRIUCgxvd25lcl9rZXlfaWQYBCABKAkiKwoHTGlzdGluZxIPCgdjb2x1bW5zGAEgAygJEg8KB2NsYXNzZXMYAiADKAkitQEKEEdldE1vZGVsUmVzcG9uc2USIwoFbW9kZWwYASABKAsyFC52ZWlsbWwudjEuTW9kZWxJbmZvEg4KBnNjaGVtYRgCIAEoDBIfCgVzaGFwZRgDIAEoCzIQLnZlaWxtbC52MS5TaGFwZRImCgh2ZXJzaW9ucxgEIAMoCzIULnZlaWxtbC52MS5Nb2RlbEluZm8SIwoHbGlzdGluZxgFIAEoCzISLnZlaWxtbC52MS5MaXN0aW5nIiUKFVByZXBhcmVQdWJsaXNoUmVxdWVzdBIMCgRuYW1lGAEgASgJImkKFlByZXBhcmVQdWJsaXNoUmVzcG9uc2USDQoFb3duZXIYASABKAkSDAoEbmFtZRgCIAEoCRIPCgd2ZXJzaW9uGAMgASgNEiEKA2tleRgEIAEoCzIULnZlaWxtbC52MS5Ib2xkZXJLZXki2AEKDVB1Ymxpc2hIZWFkZXISDAoEbmFtZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgNEhMKC2Rlc2NyaXB0aW9uGAMgASgJEg4KBnNjaGVtYRgEIAEoDBIfCgVzaGFwZRgFIAEoCzIQLnZlaWxtbC52MS5TaGFwZRIRCglvd25lcl9rZXkYBiABKAwSFQoNaG9sZGVyX2tleV9pZBgHIAEoCRITCgtzZWFsZWRfc2VlZBgIIAEoDBIjCgdsaXN0aW5nGAkgASgLMhIudmVpbG1sLnYxLkxpc3RpbmciWwoOUHVibGlzaFJlcXVlc3QSKgoGaGVhZGVyGAEgASgLMhgudmVpbG1sLnYxLlB1Ymxpc2hIZWFkZXJIABIVCgtjaXBoZXJ0ZXh0cxgCIAEoDEgAQgYKBHBhcnQiNgoPUHVibGlzaFJlc3BvbnNlEiMKBW1vZGVsGAEgASgLMhQudmVpbG1sLnYxLk1vZGVsSW5mbyIzChJEZWxldGVNb2RlbFJlcXVlc3QSDAoEbmFtZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgNIicKE0RlbGV0ZU1vZGVsUmVzcG9uc2USEAoIdmVyc2lvbnMYASADKA0iUgoSR3JhbnRBY2Nlc3NSZXF1ZXN0EgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCRIMCgRyb3dzGAMgASgEEhIKCnJlcXVlc3RfaWQYBCABKAkiNgoTR3JhbnRBY2Nlc3NSZXNwb25zZRIfCgVncmFudBgBIAEoCzIQLnZlaWxtbC52MS5HcmFudCIxChNSZXZva2VBY2Nlc3NSZXF1ZXN0EgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCSI3ChRSZXZva2VBY2Nlc3NSZXNwb25zZRIfCgVncmFudBgBIAEoCzIQLnZlaWxtbC52MS5HcmFudCJIChFMaXN0R3JhbnRzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIk8KEkxpc3RHcmFudHNSZXNwb25zZRIgCgZncmFudHMYASADKAsyEC52ZWlsbWwudjEuR3JhbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIs8BCgpBdWRpdEV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiYKBmFjdGlvbhgCIAEoDjIWLnZlaWxtbC52MS5BdWRpdEFjdGlvbhIMCgRuYW1lGAMgASgJEg8KB3ZlcnNpb24YBCABKA0SDAoEdXNlchgFIAEoCRIMCgRyb3dzGAYgASgEEg4KBmRldGFpbBgHIAEoCRIPCgdhZGRyZXNzGAggASgJEhMKC2J5X29wZXJhdG9yGAkgASgIIl4KFkxpc3RBdWRpdEV2ZW50c1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIPCgdhY2NvdW50GAQgASgIIlkKF0xpc3RBdWRpdEV2ZW50c1Jlc3BvbnNlEiUKBmV2ZW50cxgBIAMoCzIVLnZlaWxtbC52MS5BdWRpdEV2ZW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSp2CgxSZWdpc3RyYXRpb24SHAoYUkVHSVNUUkFUSU9OX1VOU1BFQ0lGSUVEEAASFQoRUkVHSVNUUkFUSU9OX09QRU4QARIYChRSRUdJU1RSQVRJT05fSU5WSVRFRBACEhcKE1JFR0lTVFJBVElPTl9DTE9TRUQQAyqBBgoLQXVkaXRBY3Rpb24SHAoYQVVESVRfQUNUSU9OX1VOU1BFQ0lGSUVEEAASGAoUQVVESVRfQUNUSU9OX1BVQkxJU0gQARIXChNBVURJVF9BQ1RJT05fREVMRVRFEAISFgoSQVVESVRfQUNUSU9OX0dSQU5UEAMSFwoTQVVESVRfQUNUSU9OX1JFVk9LRRAEEhQKEEFVRElUX0FDVElPTl9VU0UQBRIfChtBVURJVF9BQ1RJT05fQ1JFQVRFX0FDQ09VTlQQChIWChJBVURJVF9BQ1RJT05fTE9HSU4QCxIdChlBVURJVF9BQ1RJT05fRkFJTEVEX0xPR0lOEAwSFwoTQVVESVRfQUNUSU9OX0xPR09VVBANEiAKHEFVRElUX0FDVElPTl9DSEFOR0VfUEFTU1dPUkQQDhIbChdBVURJVF9BQ1RJT05fQ1JFQVRFX0tFWRAPEhsKF0FVRElUX0FDVElPTl9SRVZPS0VfS0VZEBASHwobQVVESVRfQUNUSU9OX0RFTEVURV9BQ0NPVU5UEBESHwobQVVESVRfQUNUSU9OX1JFU0VUX1BBU1NXT1JEEBISGAoUQVVESVRfQUNUSU9OX0RJU0FCTEUQExIXChNBVURJVF9BQ1RJT05fRU5BQkxFEBQSFQoRQVVESVRfQUNUSU9OX0xJTksQFRIXChNBVURJVF9BQ1RJT05fSU5WSVRFEBYSHAoYQVVESVRfQUNUSU9OX1BST1BPU0VfSk9CEB4SGQoVQVVESVRfQUNUSU9OX0pPSU5fSk9CEB8SGwoXQVVESVRfQUNUSU9OX0NBTkNFTF9KT0IQIBIbChdBVURJVF9BQ1RJT05fRklOSVNIX0pPQhAhEhkKFUFVRElUX0FDVElPTl9GQUlMX0pPQhAiEhsKF0FVRElUX0FDVElPTl9FWFBJUkVfSk9CECMSHQoZQVVESVRfQUNUSU9OX0ZFVENIX1JFU1VMVBAkEh4KGkFVRElUX0FDVElPTl9ERUxFVEVfUkVTVUxUECUyzA0KEU1vZGVsU3RvcmVTZXJ2aWNlEkMKCERlc2NyaWJlEhoudmVpbG1sLnYxLkRlc2NyaWJlUmVxdWVzdBobLnZlaWxtbC52MS5EZXNjcmliZVJlc3BvbnNlEkMKCFJlZ2lzdGVyEhoudmVpbG1sLnYxLlJlZ2lzdGVyUmVxdWVzdBobLnZlaWxtbC52MS5SZWdpc3RlclJlc3BvbnNlEjoKBUxvZ2luEhcudmVpbG1sLnYxLkxvZ2luUmVxdWVzdBoYLnZlaWxtbC52MS5Mb2dpblJlc3BvbnNlEkwKC1N0YXJ0U2lnbk9uEh0udmVpbG1sLnYxLlN0YXJ0U2lnbk9uUmVxdWVzdBoeLnZlaWxtbC52MS5TdGFydFNpZ25PblJlc3BvbnNlEkkKClBvbGxTaWduT24SHC52ZWlsbWwudjEuUG9sbFNpZ25PblJlcXVlc3QaHS52ZWlsbWwudjEuUG9sbFNpZ25PblJlc3BvbnNlEj0KBkxvZ291dBIYLnZlaWxtbC52MS5Mb2dvdXRSZXF1ZXN0GhkudmVpbG1sLnYxLkxvZ291dFJlc3BvbnNlEkkKCkdldEFjY291bnQSHC52ZWlsbWwudjEuR2V0QWNjb3VudFJlcXVlc3QaHS52ZWlsbWwudjEuR2V0QWNjb3VudFJlc3BvbnNlElUKDkNoYW5nZVBhc3N3b3JkEiAudmVpbG1sLnYxLkNoYW5nZVBhc3N3b3JkUmVxdWVzdBohLnZlaWxtbC52MS5DaGFuZ2VQYXNzd29yZFJlc3BvbnNlEkkKCkxpc3RMb2dpbnMSHC52ZWlsbWwudjEuTGlzdExvZ2luc1JlcXVlc3QaHS52ZWlsbWwudjEuTGlzdExvZ2luc1Jlc3BvbnNlEkYKCUVuZExvZ2lucxIbLnZlaWxtbC52MS5FbmRMb2dpbnNSZXF1ZXN0GhwudmVpbG1sLnYxLkVuZExvZ2luc1Jlc3BvbnNlElIKDURlbGV0ZUFjY291bnQSHy52ZWlsbWwudjEuRGVsZXRlQWNjb3VudFJlcXVlc3QaIC52ZWlsbWwudjEuRGVsZXRlQWNjb3VudFJlc3BvbnNlEkYKCUNyZWF0ZUtleRIbLnZlaWxtbC52MS5DcmVhdGVLZXlSZXF1ZXN0GhwudmVpbG1sLnYxLkNyZWF0ZUtleVJlc3BvbnNlEkMKCExpc3RLZXlzEhoudmVpbG1sLnYxLkxpc3RLZXlzUmVxdWVzdBobLnZlaWxtbC52MS5MaXN0S2V5c1Jlc3BvbnNlEkYKCVJldm9rZUtleRIbLnZlaWxtbC52MS5SZXZva2VLZXlSZXF1ZXN0GhwudmVpbG1sLnYxLlJldm9rZUtleVJlc3BvbnNlEkkKCkxpc3RNb2RlbHMSHC52ZWlsbWwudjEuTGlzdE1vZGVsc1JlcXVlc3QaHS52ZWlsbWwudjEuTGlzdE1vZGVsc1Jlc3BvbnNlEkMKCEdldE1vZGVsEhoudmVpbG1sLnYxLkdldE1vZGVsUmVxdWVzdBobLnZlaWxtbC52MS5HZXRNb2RlbFJlc3BvbnNlElUKDlByZXBhcmVQdWJsaXNoEiAudmVpbG1sLnYxLlByZXBhcmVQdWJsaXNoUmVxdWVzdBohLnZlaWxtbC52MS5QcmVwYXJlUHVibGlzaFJlc3BvbnNlEkIKB1B1Ymxpc2gSGS52ZWlsbWwudjEuUHVibGlzaFJlcXVlc3QaGi52ZWlsbWwudjEuUHVibGlzaFJlc3BvbnNlKAESTAoLRGVsZXRlTW9kZWwSHS52ZWlsbWwudjEuRGVsZXRlTW9kZWxSZXF1ZXN0Gh4udmVpbG1sLnYxLkRlbGV0ZU1vZGVsUmVzcG9uc2USTAoLR3JhbnRBY2Nlc3MSHS52ZWlsbWwudjEuR3JhbnRBY2Nlc3NSZXF1ZXN0Gh4udmVpbG1sLnYxLkdyYW50QWNjZXNzUmVzcG9uc2USTwoMUmV2b2tlQWNjZXNzEh4udmVpbG1sLnYxLlJldm9rZUFjY2Vzc1JlcXVlc3QaHy52ZWlsbWwudjEuUmV2b2tlQWNjZXNzUmVzcG9uc2USSQoKTGlzdEdyYW50cxIcLnZlaWxtbC52MS5MaXN0R3JhbnRzUmVxdWVzdBodLnZlaWxtbC52MS5MaXN0R3JhbnRzUmVzcG9uc2USWAoPTGlzdEF1ZGl0RXZlbnRzEiEudmVpbG1sLnYxLkxpc3RBdWRpdEV2ZW50c1JlcXVlc3QaIi52ZWlsbWwudjEuTGlzdEF1ZGl0RXZlbnRzUmVzcG9uc2VCSQoJdmVpbG1sLnYxQg9Nb2RlbFN0b3JlUHJvdG9QAVoddmVpbG1sL2dlbi92ZWlsbWwvdjE7dmVpbG1sdjGqAglWZWlsbWwuVjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_veilml_v1_shape]);
 
 /**
  * A public Paillier key of the key-holder.
@@ -284,6 +284,13 @@ export type DescribeResponse = Message<"veilml.v1.DescribeResponse"> & {
    * @generated from field: google.protobuf.Timestamp time = 7;
    */
   time?: Timestamp | undefined;
+
+  /**
+   * The issuer of the OpenID Connect provider for StartSignOn. Empty if there is none.
+   *
+   * @generated from field: string identity_provider = 12;
+   */
+  identityProvider: string;
 };
 
 /**
@@ -472,6 +479,13 @@ export type GetAccountResponse = Message<"veilml.v1.GetAccountResponse"> & {
    * @generated from field: uint64 max_stored_bytes = 6;
    */
   maxStoredBytes: bigint;
+
+  /**
+   * False for an account that only single sign-on opens.
+   *
+   * @generated from field: bool has_password = 7;
+   */
+  hasPassword: boolean;
 };
 
 /**
@@ -480,6 +494,525 @@ export type GetAccountResponse = Message<"veilml.v1.GetAccountResponse"> & {
  */
 export const GetAccountResponseSchema: GenMessage<GetAccountResponse> = /*@__PURE__*/
   messageDesc(file_veilml_v1_model_store, 14);
+
+/**
+ * Has no fields.
+ *
+ * @generated from message veilml.v1.StartSignOnRequest
+ */
+export type StartSignOnRequest = Message<"veilml.v1.StartSignOnRequest"> & {
+};
+
+/**
+ * Describes the message veilml.v1.StartSignOnRequest.
+ * Use `create(StartSignOnRequestSchema)` to create a new message.
+ */
+export const StartSignOnRequestSchema: GenMessage<StartSignOnRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 15);
+
+/**
+ * What to show to the person, who then approves in a browser.
+ *
+ * @generated from message veilml.v1.StartSignOnResponse
+ */
+export type StartSignOnResponse = Message<"veilml.v1.StartSignOnResponse"> & {
+  /**
+   * A secret for PollSignOn, which no other deployment accepts.
+   *
+   * @generated from field: string handle = 1;
+   */
+  handle: string;
+
+  /**
+   * The provider's page, and the code to type there.
+   *
+   * @generated from field: string url = 2;
+   */
+  url: string;
+
+  /**
+   * @generated from field: string code = 3;
+   */
+  code: string;
+
+  /**
+   * The page with the code filled in. It may be empty.
+   *
+   * @generated from field: string complete_url = 4;
+   */
+  completeUrl: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp expire_time = 5;
+   */
+  expireTime?: Timestamp | undefined;
+
+  /**
+   * How long to wait between polls.
+   *
+   * @generated from field: uint32 interval_seconds = 6;
+   */
+  intervalSeconds: number;
+};
+
+/**
+ * Describes the message veilml.v1.StartSignOnResponse.
+ * Use `create(StartSignOnResponseSchema)` to create a new message.
+ */
+export const StartSignOnResponseSchema: GenMessage<StartSignOnResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 16);
+
+/**
+ * A sign-on under way. The name and the invitation matter only if the person has no account yet.
+ *
+ * @generated from message veilml.v1.PollSignOnRequest
+ */
+export type PollSignOnRequest = Message<"veilml.v1.PollSignOnRequest"> & {
+  /**
+   * @generated from field: string handle = 1;
+   */
+  handle: string;
+
+  /**
+   * By default, the name that the provider knows.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string invitation = 3;
+   */
+  invitation: string;
+};
+
+/**
+ * Describes the message veilml.v1.PollSignOnRequest.
+ * Use `create(PollSignOnRequestSchema)` to create a new message.
+ */
+export const PollSignOnRequestSchema: GenMessage<PollSignOnRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 17);
+
+/**
+ * The outcome so far. A refusal or an expiry is the error SIGN_ON_FAILED.
+ *
+ * @generated from message veilml.v1.PollSignOnResponse
+ */
+export type PollSignOnResponse = Message<"veilml.v1.PollSignOnResponse"> & {
+  /**
+   * Absent while the person has not answered.
+   *
+   * @generated from field: veilml.v1.Credential credential = 1;
+   */
+  credential?: Credential | undefined;
+};
+
+/**
+ * Describes the message veilml.v1.PollSignOnResponse.
+ * Use `create(PollSignOnResponseSchema)` to create a new message.
+ */
+export const PollSignOnResponseSchema: GenMessage<PollSignOnResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 18);
+
+/**
+ * The password as it is, and as it shall be.
+ *
+ * @generated from message veilml.v1.ChangePasswordRequest
+ */
+export type ChangePasswordRequest = Message<"veilml.v1.ChangePasswordRequest"> & {
+  /**
+   * @generated from field: string old_password = 1;
+   */
+  oldPassword: string;
+
+  /**
+   * 8 to 1024 characters.
+   *
+   * @generated from field: string new_password = 2;
+   */
+  newPassword: string;
+};
+
+/**
+ * Describes the message veilml.v1.ChangePasswordRequest.
+ * Use `create(ChangePasswordRequestSchema)` to create a new message.
+ */
+export const ChangePasswordRequestSchema: GenMessage<ChangePasswordRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 19);
+
+/**
+ * Has no fields.
+ *
+ * @generated from message veilml.v1.ChangePasswordResponse
+ */
+export type ChangePasswordResponse = Message<"veilml.v1.ChangePasswordResponse"> & {
+};
+
+/**
+ * Describes the message veilml.v1.ChangePasswordResponse.
+ * Use `create(ChangePasswordResponseSchema)` to create a new message.
+ */
+export const ChangePasswordResponseSchema: GenMessage<ChangePasswordResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 20);
+
+/**
+ * A login, without its secret.
+ *
+ * @generated from message veilml.v1.LoginInfo
+ */
+export type LoginInfo = Message<"veilml.v1.LoginInfo"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Absent, like the address, for a login that release 0.1.0 made.
+   *
+   * @generated from field: google.protobuf.Timestamp create_time = 2;
+   */
+  createTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp expire_time = 3;
+   */
+  expireTime?: Timestamp | undefined;
+
+  /**
+   * The network address that logged in.
+   *
+   * @generated from field: string address = 4;
+   */
+  address: string;
+
+  /**
+   * "password" or "sso".
+   *
+   * @generated from field: string method = 5;
+   */
+  method: string;
+
+  /**
+   * Whether it is the login that asks.
+   *
+   * @generated from field: bool current = 6;
+   */
+  current: boolean;
+};
+
+/**
+ * Describes the message veilml.v1.LoginInfo.
+ * Use `create(LoginInfoSchema)` to create a new message.
+ */
+export const LoginInfoSchema: GenMessage<LoginInfo> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 21);
+
+/**
+ * A page.
+ *
+ * @generated from message veilml.v1.ListLoginsRequest
+ */
+export type ListLoginsRequest = Message<"veilml.v1.ListLoginsRequest"> & {
+  /**
+   * @generated from field: uint32 page_size = 1;
+   */
+  pageSize: number;
+
+  /**
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message veilml.v1.ListLoginsRequest.
+ * Use `create(ListLoginsRequestSchema)` to create a new message.
+ */
+export const ListLoginsRequestSchema: GenMessage<ListLoginsRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 22);
+
+/**
+ * One page of logins, by id.
+ *
+ * @generated from message veilml.v1.ListLoginsResponse
+ */
+export type ListLoginsResponse = Message<"veilml.v1.ListLoginsResponse"> & {
+  /**
+   * @generated from field: repeated veilml.v1.LoginInfo logins = 1;
+   */
+  logins: LoginInfo[];
+
+  /**
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message veilml.v1.ListLoginsResponse.
+ * Use `create(ListLoginsResponseSchema)` to create a new message.
+ */
+export const ListLoginsResponseSchema: GenMessage<ListLoginsResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 23);
+
+/**
+ * The logins to end.
+ *
+ * @generated from message veilml.v1.EndLoginsRequest
+ */
+export type EndLoginsRequest = Message<"veilml.v1.EndLoginsRequest"> & {
+  /**
+   * @generated from oneof veilml.v1.EndLoginsRequest.which
+   */
+  which: {
+    /**
+     * @generated from field: string id = 1;
+     */
+    value: string;
+    case: "id";
+  } | {
+    /**
+     * Every login but the caller's.
+     *
+     * @generated from field: bool others = 2;
+     */
+    value: boolean;
+    case: "others";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message veilml.v1.EndLoginsRequest.
+ * Use `create(EndLoginsRequestSchema)` to create a new message.
+ */
+export const EndLoginsRequestSchema: GenMessage<EndLoginsRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 24);
+
+/**
+ * What was ended.
+ *
+ * @generated from message veilml.v1.EndLoginsResponse
+ */
+export type EndLoginsResponse = Message<"veilml.v1.EndLoginsResponse"> & {
+  /**
+   * @generated from field: uint32 count = 1;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message veilml.v1.EndLoginsResponse.
+ * Use `create(EndLoginsResponseSchema)` to create a new message.
+ */
+export const EndLoginsResponseSchema: GenMessage<EndLoginsResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 25);
+
+/**
+ * Proof that the account's holder wants this.
+ *
+ * @generated from message veilml.v1.DeleteAccountRequest
+ */
+export type DeleteAccountRequest = Message<"veilml.v1.DeleteAccountRequest"> & {
+  /**
+   * An account with no password must instead have signed on within the last 10 minutes.
+   *
+   * @generated from field: string password = 1;
+   */
+  password: string;
+};
+
+/**
+ * Describes the message veilml.v1.DeleteAccountRequest.
+ * Use `create(DeleteAccountRequestSchema)` to create a new message.
+ */
+export const DeleteAccountRequestSchema: GenMessage<DeleteAccountRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 26);
+
+/**
+ * Has no fields.
+ *
+ * @generated from message veilml.v1.DeleteAccountResponse
+ */
+export type DeleteAccountResponse = Message<"veilml.v1.DeleteAccountResponse"> & {
+};
+
+/**
+ * Describes the message veilml.v1.DeleteAccountResponse.
+ * Use `create(DeleteAccountResponseSchema)` to create a new message.
+ */
+export const DeleteAccountResponseSchema: GenMessage<DeleteAccountResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 27);
+
+/**
+ * A credential for a program.
+ *
+ * @generated from message veilml.v1.ApiKey
+ */
+export type ApiKey = Message<"veilml.v1.ApiKey"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: repeated string scopes = 2;
+   */
+  scopes: string[];
+
+  /**
+   * @generated from field: google.protobuf.Timestamp create_time = 3;
+   */
+  createTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp expire_time = 4;
+   */
+  expireTime?: Timestamp | undefined;
+
+  /**
+   * What follows "Bearer ". Only CreateKey returns it; the store keeps its hash.
+   *
+   * @generated from field: string secret = 5;
+   */
+  secret: string;
+};
+
+/**
+ * Describes the message veilml.v1.ApiKey.
+ * Use `create(ApiKeySchema)` to create a new message.
+ */
+export const ApiKeySchema: GenMessage<ApiKey> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 28);
+
+/**
+ * A new API key.
+ *
+ * @generated from message veilml.v1.CreateKeyRequest
+ */
+export type CreateKeyRequest = Message<"veilml.v1.CreateKeyRequest"> & {
+  /**
+   * Spelled like an account's name, and unique among the caller's keys.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * One or more of "classify", "publish", "grant" and "cluster".
+   *
+   * @generated from field: repeated string scopes = 2;
+   */
+  scopes: string[];
+
+  /**
+   * How long it lasts: 365 if 0, and 3650 at most.
+   *
+   * @generated from field: double days = 3;
+   */
+  days: number;
+
+  /**
+   * Optional: up to 64 letters, digits, dashes and underscores. A repeat of it replaces the key whose
+   * secret was lost on the way.
+   *
+   * @generated from field: string request_id = 4;
+   */
+  requestId: string;
+};
+
+/**
+ * Describes the message veilml.v1.CreateKeyRequest.
+ * Use `create(CreateKeyRequestSchema)` to create a new message.
+ */
+export const CreateKeyRequestSchema: GenMessage<CreateKeyRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 29);
+
+/**
+ * The key, with its secret.
+ *
+ * @generated from message veilml.v1.CreateKeyResponse
+ */
+export type CreateKeyResponse = Message<"veilml.v1.CreateKeyResponse"> & {
+  /**
+   * @generated from field: veilml.v1.ApiKey key = 1;
+   */
+  key?: ApiKey | undefined;
+};
+
+/**
+ * Describes the message veilml.v1.CreateKeyResponse.
+ * Use `create(CreateKeyResponseSchema)` to create a new message.
+ */
+export const CreateKeyResponseSchema: GenMessage<CreateKeyResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 30);
+
+/**
+ * Has no fields. An account has at most 1000 keys.
+ *
+ * @generated from message veilml.v1.ListKeysRequest
+ */
+export type ListKeysRequest = Message<"veilml.v1.ListKeysRequest"> & {
+};
+
+/**
+ * Describes the message veilml.v1.ListKeysRequest.
+ * Use `create(ListKeysRequestSchema)` to create a new message.
+ */
+export const ListKeysRequestSchema: GenMessage<ListKeysRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 31);
+
+/**
+ * The keys, with those that expired in the last 90 days.
+ *
+ * @generated from message veilml.v1.ListKeysResponse
+ */
+export type ListKeysResponse = Message<"veilml.v1.ListKeysResponse"> & {
+  /**
+   * @generated from field: repeated veilml.v1.ApiKey keys = 1;
+   */
+  keys: ApiKey[];
+};
+
+/**
+ * Describes the message veilml.v1.ListKeysResponse.
+ * Use `create(ListKeysResponseSchema)` to create a new message.
+ */
+export const ListKeysResponseSchema: GenMessage<ListKeysResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 32);
+
+/**
+ * Names a key of the caller's.
+ *
+ * @generated from message veilml.v1.RevokeKeyRequest
+ */
+export type RevokeKeyRequest = Message<"veilml.v1.RevokeKeyRequest"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message veilml.v1.RevokeKeyRequest.
+ * Use `create(RevokeKeyRequestSchema)` to create a new message.
+ */
+export const RevokeKeyRequestSchema: GenMessage<RevokeKeyRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 33);
+
+/**
+ * Has no fields.
+ *
+ * @generated from message veilml.v1.RevokeKeyResponse
+ */
+export type RevokeKeyResponse = Message<"veilml.v1.RevokeKeyResponse"> & {
+};
+
+/**
+ * Describes the message veilml.v1.RevokeKeyResponse.
+ * Use `create(RevokeKeyResponseSchema)` to create a new message.
+ */
+export const RevokeKeyResponseSchema: GenMessage<RevokeKeyResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 34);
 
 /**
  * Filters and a page.
@@ -519,7 +1052,7 @@ export type ListModelsRequest = Message<"veilml.v1.ListModelsRequest"> & {
  * Use `create(ListModelsRequestSchema)` to create a new message.
  */
 export const ListModelsRequestSchema: GenMessage<ListModelsRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 15);
+  messageDesc(file_veilml_v1_model_store, 35);
 
 /**
  * One page of the catalogue.
@@ -545,7 +1078,7 @@ export type ListModelsResponse = Message<"veilml.v1.ListModelsResponse"> & {
  * Use `create(ListModelsResponseSchema)` to create a new message.
  */
 export const ListModelsResponseSchema: GenMessage<ListModelsResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 16);
+  messageDesc(file_veilml_v1_model_store, 36);
 
 /**
  * Names a model, and perhaps a version.
@@ -585,7 +1118,7 @@ export type GetModelRequest = Message<"veilml.v1.GetModelRequest"> & {
  * Use `create(GetModelRequestSchema)` to create a new message.
  */
 export const GetModelRequestSchema: GenMessage<GetModelRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 17);
+  messageDesc(file_veilml_v1_model_store, 37);
 
 /**
  * The names that the catalogue shows of a version. All else in its schema is sealed.
@@ -609,7 +1142,7 @@ export type Listing = Message<"veilml.v1.Listing"> & {
  * Use `create(ListingSchema)` to create a new message.
  */
 export const ListingSchema: GenMessage<Listing> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 18);
+  messageDesc(file_veilml_v1_model_store, 38);
 
 /**
  * One version. Only its owner and those with a grant get the schema and the shape.
@@ -652,7 +1185,7 @@ export type GetModelResponse = Message<"veilml.v1.GetModelResponse"> & {
  * Use `create(GetModelResponseSchema)` to create a new message.
  */
 export const GetModelResponseSchema: GenMessage<GetModelResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 19);
+  messageDesc(file_veilml_v1_model_store, 39);
 
 /**
  * Names the caller's model, which need not exist yet.
@@ -671,7 +1204,7 @@ export type PreparePublishRequest = Message<"veilml.v1.PreparePublishRequest"> &
  * Use `create(PreparePublishRequestSchema)` to create a new message.
  */
 export const PreparePublishRequestSchema: GenMessage<PreparePublishRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 20);
+  messageDesc(file_veilml_v1_model_store, 40);
 
 /**
  * What the mask of the next version must be bound to.
@@ -709,7 +1242,7 @@ export type PreparePublishResponse = Message<"veilml.v1.PreparePublishResponse">
  * Use `create(PreparePublishResponseSchema)` to create a new message.
  */
 export const PreparePublishResponseSchema: GenMessage<PreparePublishResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 21);
+  messageDesc(file_veilml_v1_model_store, 41);
 
 /**
  * All of an upload but its ciphertexts.
@@ -780,7 +1313,7 @@ export type PublishHeader = Message<"veilml.v1.PublishHeader"> & {
  * Use `create(PublishHeaderSchema)` to create a new message.
  */
 export const PublishHeaderSchema: GenMessage<PublishHeader> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 22);
+  messageDesc(file_veilml_v1_model_store, 42);
 
 /**
  * The header first, then chunks until the shape's ciphertexts are all sent.
@@ -813,7 +1346,7 @@ export type PublishRequest = Message<"veilml.v1.PublishRequest"> & {
  * Use `create(PublishRequestSchema)` to create a new message.
  */
 export const PublishRequestSchema: GenMessage<PublishRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 23);
+  messageDesc(file_veilml_v1_model_store, 43);
 
 /**
  * The stored version.
@@ -832,7 +1365,7 @@ export type PublishResponse = Message<"veilml.v1.PublishResponse"> & {
  * Use `create(PublishResponseSchema)` to create a new message.
  */
 export const PublishResponseSchema: GenMessage<PublishResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 24);
+  messageDesc(file_veilml_v1_model_store, 44);
 
 /**
  * Names the caller's model.
@@ -858,7 +1391,7 @@ export type DeleteModelRequest = Message<"veilml.v1.DeleteModelRequest"> & {
  * Use `create(DeleteModelRequestSchema)` to create a new message.
  */
 export const DeleteModelRequestSchema: GenMessage<DeleteModelRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 25);
+  messageDesc(file_veilml_v1_model_store, 45);
 
 /**
  * What was deleted.
@@ -877,7 +1410,7 @@ export type DeleteModelResponse = Message<"veilml.v1.DeleteModelResponse"> & {
  * Use `create(DeleteModelResponseSchema)` to create a new message.
  */
 export const DeleteModelResponseSchema: GenMessage<DeleteModelResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 26);
+  messageDesc(file_veilml_v1_model_store, 46);
 
 /**
  * A budget on the caller's model.
@@ -916,7 +1449,7 @@ export type GrantAccessRequest = Message<"veilml.v1.GrantAccessRequest"> & {
  * Use `create(GrantAccessRequestSchema)` to create a new message.
  */
 export const GrantAccessRequestSchema: GenMessage<GrantAccessRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 27);
+  messageDesc(file_veilml_v1_model_store, 47);
 
 /**
  * The grant as it now stands.
@@ -935,7 +1468,7 @@ export type GrantAccessResponse = Message<"veilml.v1.GrantAccessResponse"> & {
  * Use `create(GrantAccessResponseSchema)` to create a new message.
  */
 export const GrantAccessResponseSchema: GenMessage<GrantAccessResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 28);
+  messageDesc(file_veilml_v1_model_store, 48);
 
 /**
  * A user of the caller's model.
@@ -959,7 +1492,7 @@ export type RevokeAccessRequest = Message<"veilml.v1.RevokeAccessRequest"> & {
  * Use `create(RevokeAccessRequestSchema)` to create a new message.
  */
 export const RevokeAccessRequestSchema: GenMessage<RevokeAccessRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 29);
+  messageDesc(file_veilml_v1_model_store, 49);
 
 /**
  * The grant as it now stands.
@@ -978,7 +1511,7 @@ export type RevokeAccessResponse = Message<"veilml.v1.RevokeAccessResponse"> & {
  * Use `create(RevokeAccessResponseSchema)` to create a new message.
  */
 export const RevokeAccessResponseSchema: GenMessage<RevokeAccessResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 30);
+  messageDesc(file_veilml_v1_model_store, 50);
 
 /**
  * The caller's model, and a page.
@@ -1007,7 +1540,7 @@ export type ListGrantsRequest = Message<"veilml.v1.ListGrantsRequest"> & {
  * Use `create(ListGrantsRequestSchema)` to create a new message.
  */
 export const ListGrantsRequestSchema: GenMessage<ListGrantsRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 31);
+  messageDesc(file_veilml_v1_model_store, 51);
 
 /**
  * One page of grants, revoked ones too.
@@ -1031,10 +1564,10 @@ export type ListGrantsResponse = Message<"veilml.v1.ListGrantsResponse"> & {
  * Use `create(ListGrantsResponseSchema)` to create a new message.
  */
 export const ListGrantsResponseSchema: GenMessage<ListGrantsResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 32);
+  messageDesc(file_veilml_v1_model_store, 52);
 
 /**
- * One thing that happened to a model. Events outlive the model.
+ * One thing that happened to a model or an account. Events outlive the model.
  *
  * @generated from message veilml.v1.AuditEvent
  */
@@ -1071,11 +1604,30 @@ export type AuditEvent = Message<"veilml.v1.AuditEvent"> & {
   user: string;
 
   /**
-   * Rows granted or classified.
+   * Rows granted or classified, or the number of failed logins.
    *
    * @generated from field: uint64 rows = 6;
    */
   rows: bigint;
+
+  /**
+   * For people to read: a key's name and scopes, a login's id, a grant's terms.
+   *
+   * @generated from field: string detail = 7;
+   */
+  detail: string;
+
+  /**
+   * The network address that acted on an account.
+   *
+   * @generated from field: string address = 8;
+   */
+  address: string;
+
+  /**
+   * @generated from field: bool by_operator = 9;
+   */
+  byOperator: boolean;
 };
 
 /**
@@ -1083,7 +1635,7 @@ export type AuditEvent = Message<"veilml.v1.AuditEvent"> & {
  * Use `create(AuditEventSchema)` to create a new message.
  */
 export const AuditEventSchema: GenMessage<AuditEvent> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 33);
+  messageDesc(file_veilml_v1_model_store, 53);
 
 /**
  * A filter and a page.
@@ -1107,6 +1659,13 @@ export type ListAuditEventsRequest = Message<"veilml.v1.ListAuditEventsRequest">
    * @generated from field: string page_token = 3;
    */
   pageToken: string;
+
+  /**
+   * The account's events, in place of the models'. No API key may ask for them.
+   *
+   * @generated from field: bool account = 4;
+   */
+  account: boolean;
 };
 
 /**
@@ -1114,7 +1673,7 @@ export type ListAuditEventsRequest = Message<"veilml.v1.ListAuditEventsRequest">
  * Use `create(ListAuditEventsRequestSchema)` to create a new message.
  */
 export const ListAuditEventsRequestSchema: GenMessage<ListAuditEventsRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 34);
+  messageDesc(file_veilml_v1_model_store, 54);
 
 /**
  * One page of events.
@@ -1138,7 +1697,7 @@ export type ListAuditEventsResponse = Message<"veilml.v1.ListAuditEventsResponse
  * Use `create(ListAuditEventsResponseSchema)` to create a new message.
  */
 export const ListAuditEventsResponseSchema: GenMessage<ListAuditEventsResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 35);
+  messageDesc(file_veilml_v1_model_store, 55);
 
 /**
  * Who may make an account.
@@ -1216,6 +1775,119 @@ export enum AuditAction {
    * @generated from enum value: AUDIT_ACTION_USE = 5;
    */
   USE = 5,
+
+  /**
+   * These happen to an account.
+   *
+   * @generated from enum value: AUDIT_ACTION_CREATE_ACCOUNT = 10;
+   */
+  CREATE_ACCOUNT = 10,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_LOGIN = 11;
+   */
+  LOGIN = 11,
+
+  /**
+   * One event counts the wrong passwords of one hour of the clock.
+   *
+   * @generated from enum value: AUDIT_ACTION_FAILED_LOGIN = 12;
+   */
+  FAILED_LOGIN = 12,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_LOGOUT = 13;
+   */
+  LOGOUT = 13,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_CHANGE_PASSWORD = 14;
+   */
+  CHANGE_PASSWORD = 14,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_CREATE_KEY = 15;
+   */
+  CREATE_KEY = 15,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_REVOKE_KEY = 16;
+   */
+  REVOKE_KEY = 16,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_DELETE_ACCOUNT = 17;
+   */
+  DELETE_ACCOUNT = 17,
+
+  /**
+   * Only the operator does these.
+   *
+   * @generated from enum value: AUDIT_ACTION_RESET_PASSWORD = 18;
+   */
+  RESET_PASSWORD = 18,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_DISABLE = 19;
+   */
+  DISABLE = 19,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_ENABLE = 20;
+   */
+  ENABLE = 20,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_LINK = 21;
+   */
+  LINK = 21,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_INVITE = 22;
+   */
+  INVITE = 22,
+
+  /**
+   * These happen to a clustering job, whose id is the event's name.
+   *
+   * @generated from enum value: AUDIT_ACTION_PROPOSE_JOB = 30;
+   */
+  PROPOSE_JOB = 30,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_JOIN_JOB = 31;
+   */
+  JOIN_JOB = 31,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_CANCEL_JOB = 32;
+   */
+  CANCEL_JOB = 32,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_FINISH_JOB = 33;
+   */
+  FINISH_JOB = 33,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_FAIL_JOB = 34;
+   */
+  FAIL_JOB = 34,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_EXPIRE_JOB = 35;
+   */
+  EXPIRE_JOB = 35,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_FETCH_RESULT = 36;
+   */
+  FETCH_RESULT = 36,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_DELETE_RESULT = 37;
+   */
+  DELETE_RESULT = 37,
 }
 
 /**
@@ -1227,7 +1899,8 @@ export const AuditActionSchema: GenEnum<AuditAction> = /*@__PURE__*/
 /**
  * Accounts, the catalogue of encrypted models, and grants. The store holds no private key.
  *
- * Every call but Describe, Register and Login needs the metadata `authorization: Bearer CREDENTIAL`.
+ * Every call but Describe, Register, Login, StartSignOn and PollSignOn needs the metadata
+ * `authorization: Bearer CREDENTIAL`, which is a login or an API key with the call's scope.
  * An error carries a google.rpc.ErrorInfo in the domain "veilml": match on its reason. Names of
  * accounts and models ignore letter case, and come back in lower case.
  *
@@ -1265,7 +1938,27 @@ export const ModelStoreService: GenService<{
     output: typeof LoginResponseSchema;
   },
   /**
-   * Ends the caller's credential, on every runner, before it returns.
+   * Begins a login through the operator's identity provider, by the OAuth device flow.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.StartSignOn
+   */
+  startSignOn: {
+    methodKind: "unary";
+    input: typeof StartSignOnRequestSchema;
+    output: typeof StartSignOnResponseSchema;
+  },
+  /**
+   * Asks whether the person has approved it. The credential is returned only once.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.PollSignOn
+   */
+  pollSignOn: {
+    methodKind: "unary";
+    input: typeof PollSignOnRequestSchema;
+    output: typeof PollSignOnResponseSchema;
+  },
+  /**
+   * Ends the caller's login, on every runner, before it returns.
    *
    * @generated from rpc veilml.v1.ModelStoreService.Logout
    */
@@ -1283,6 +1976,76 @@ export const ModelStoreService: GenService<{
     methodKind: "unary";
     input: typeof GetAccountRequestSchema;
     output: typeof GetAccountResponseSchema;
+  },
+  /**
+   * Replaces the password, and ends every login but the caller's. API keys stay.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.ChangePassword
+   */
+  changePassword: {
+    methodKind: "unary";
+    input: typeof ChangePasswordRequestSchema;
+    output: typeof ChangePasswordResponseSchema;
+  },
+  /**
+   * Lists the caller's logins that have not expired.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.ListLogins
+   */
+  listLogins: {
+    methodKind: "unary";
+    input: typeof ListLoginsRequestSchema;
+    output: typeof ListLoginsResponseSchema;
+  },
+  /**
+   * Ends one of the caller's logins, or all the others, on every runner, before it returns.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.EndLogins
+   */
+  endLogins: {
+    methodKind: "unary";
+    input: typeof EndLoginsRequestSchema;
+    output: typeof EndLoginsResponseSchema;
+  },
+  /**
+   * Deletes the caller's account with its models, grants and keys, and cancels its unfinished jobs.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.DeleteAccount
+   */
+  deleteAccount: {
+    methodKind: "unary";
+    input: typeof DeleteAccountRequestSchema;
+    output: typeof DeleteAccountResponseSchema;
+  },
+  /**
+   * Makes an API key. Only a login may look after keys, logins and the password.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.CreateKey
+   */
+  createKey: {
+    methodKind: "unary";
+    input: typeof CreateKeyRequestSchema;
+    output: typeof CreateKeyResponseSchema;
+  },
+  /**
+   * Lists the caller's API keys, by name.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.ListKeys
+   */
+  listKeys: {
+    methodKind: "unary";
+    input: typeof ListKeysRequestSchema;
+    output: typeof ListKeysResponseSchema;
+  },
+  /**
+   * Ends an API key, on every runner, before it returns.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.RevokeKey
+   */
+  revokeKey: {
+    methodKind: "unary";
+    input: typeof RevokeKeyRequestSchema;
+    output: typeof RevokeKeyResponseSchema;
   },
   /**
    * Lists the newest version of each model, by owner and name.
@@ -1365,7 +2128,7 @@ export const ModelStoreService: GenService<{
     output: typeof ListGrantsResponseSchema;
   },
   /**
-   * Lists what happened to the caller's models, newest first.
+   * Lists what happened to the caller's models, or to the account, newest first.
    *
    * @generated from rpc veilml.v1.ModelStoreService.ListAuditEvents
    */
