@@ -64,14 +64,18 @@ class Redis(_Servers):
     """Mode "alone", "sentinel" (a primary, a replica and a sentinel) or "cluster" (three primaries).
 
     Pass `settings` to a stack. `nodes` are the data servers, which can be killed and started again.
+    Sentinel gives out their address as `announced`, and shares their password unless it is given its own.
     """
 
-    def __init__(self, mode="alone", tls=False):
+    def __init__(self, mode="alone", tls=False, announced=HOST, sentinel_password=None):
         self.mode, self.tls = mode, tls
+        self._announced, self._sentinel_password = announced, sentinel_password
 
-    def client(self, node):
+    def client(self, node, password=None):
         tls = {"ssl": True, "ssl_ca_certs": str(self.folder / "ca.crt")} if self.tls else {}
-        return redis.Redis(HOST, _port(node), password=self.password, socket_timeout=5, retry=None, **tls)
+        return redis.Redis(
+            HOST, _port(node), password=password or self.password, socket_timeout=5, retry=None, **tls
+        )
 
     def flush(self):
         for node in self.primaries():
@@ -82,7 +86,7 @@ class Redis(_Servers):
 
     def fail_over(self):
         """Kill the primary, and wait until Sentinel has promoted the replica. Returns the dead node."""
-        sentinel = self.client(self.sentinel)
+        sentinel = self.client(self.sentinel, self._sentinel_password)
         eventually(
             lambda: any(r.get("master-link-status") == "ok" for r in sentinel.sentinel_slaves("veilml"))
         )
@@ -107,13 +111,23 @@ class Redis(_Servers):
 
     def _start_sentinel(self, scheme):
         primary = self._server()
-        self.nodes = [primary, self._server(f"replicaof {HOST} {_port(primary)}")]
+        self.nodes = [
+            primary,
+            self._server(
+                f"replicaof {self._announced} {_port(primary)}", f"replica-announce-ip {self._announced}"
+            ),
+        ]
         eventually(lambda: self.client(self.nodes[1]).info()["master_link_status"] == "up")
+        own_password = []
+        if self._sentinel_password is not None:
+            own_password = [f'requirepass "{self._sentinel_password}"']
+            self.settings["redis_sentinel_password"] = self._sentinel_password
         self.sentinel = self._server(
-            f"sentinel monitor veilml {HOST} {_port(primary)} 1",
+            f"sentinel monitor veilml {self._announced} {_port(primary)} 1",
             f"sentinel auth-pass veilml {self.password}",
             "sentinel down-after-milliseconds veilml 1500",
             "sentinel failover-timeout veilml 5000",
+            *own_password,
             flags=["--sentinel"],
         )
         return f"{scheme}+sentinel://{self.sentinel.address}/veilml"
@@ -138,7 +152,8 @@ class Redis(_Servers):
 
     def _server(self, *lines, flags=()):
         port = self._group.reserve_port()
-        config = [f"bind {HOST}", f'dir "{self.folder}"', f"requirepass {self.password}", *lines]
+        addresses = " ".join({HOST, self._announced})
+        config = [f"bind {addresses}", f'dir "{self.folder}"', f"requirepass {self.password}", *lines]
         if not flags:
             config += [f"masterauth {self.password}", 'save ""', f"dbfilename {port}.rdb"]
             config += ["repl-diskless-sync-delay 0"]

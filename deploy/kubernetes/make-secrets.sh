@@ -26,7 +26,13 @@ refuse() {
 
 # The wrong folder, or an old copy, must not replace what the cluster runs on.
 stored model-store ca.crt > "$work/ca.crt"
-if [ -s "$work/ca.crt" ] && ! cmp -s "$work/ca.crt" "$folder/ca.crt"; then
+made_here() {
+  for ours in "$folder/ca.crt" "$folder"/ca/until-*.crt; do  # also from before a renewal of the CA
+    ! cmp -s "$work/ca.crt" "$ours" || return 0
+  done
+  return 1
+}
+if [ -s "$work/ca.crt" ] && ! made_here; then
   refuse "The cluster's secrets were not made in $folder. Give the folder that they were made in."
 fi
 stored key-holder-keys keys.json > "$work/keys.json"

@@ -165,7 +165,7 @@ def _database() -> Iterator["Database"]:
     from veilml_services.store.app import open_database
 
     try:
-        with open_database(must_exist=True) as database:
+        with open_database() as database:
             yield database
     except VeilError as error:
         if error.reason in (Reason.ACCOUNT_NOT_FOUND, Reason.ACCOUNT_EXISTS):  # their hints are for users

@@ -27,7 +27,12 @@ _Pair = tuple[x509.Certificate, ec.EllipticCurvePrivateKey]
 
 
 def initialise(
-    folder: Path, hosts: Sequence[str] = (), passwords: Sequence[str] = (), servers: Sequence[str] = ()
+    folder: Path,
+    hosts: Sequence[str] = (),
+    passwords: Sequence[str] = (),
+    servers: Sequence[str] = (),
+    *,
+    renew_ca: bool = False,
 ) -> Iterator[Path]:
     """Make what is missing, and yield each thing made."""
     for name in (*passwords, *servers):
@@ -35,9 +40,17 @@ def initialise(
             raise InputError(f"{name!r} cannot name a server or a password.", "Use a lower-case host name.")
     public = [_general_name(host) for host in hosts]
     if not (folder / "ca.crt").exists():
-        _create_authority(folder)
-        yield folder / "ca.crt"
+        key = ec.generate_private_key(ec.SECP256R1())
+        _write_key(folder / "ca" / "ca.key", key)
+        yield _certify_authority(folder, _name(f"veilml CA {secrets.token_hex(4)}"), key)
+    elif renew_ca:
+        old, key = _load(folder / "ca.crt", folder / "ca" / "ca.key")
+        _write(folder / "ca" / f"until-{old.not_valid_after_utc:%F}.crt", old.public_bytes(_PEM))
+        yield _certify_authority(folder, old.subject, key)
     authority = _load(folder / "ca.crt", folder / "ca" / "ca.key")
+    if (end := authority[0].not_valid_after_utc) < datetime.now(UTC):
+        hint = "Add --renew-ca. Then restart the services, and give users and peers the new ca.crt."
+        raise InputError(f"The CA in {folder} expired on {end:%F}, so nothing was issued.", hint)
     for name in (STORE, KEY_HOLDER, RUNNER, *servers):
         names = [_general_name(host) for host in (name, *_LOOPBACK)]
         if name != KEY_HOLDER:
@@ -51,35 +64,36 @@ def initialise(
             yield path
 
 
-def _create_authority(folder: Path) -> None:
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = _name(f"veilml CA {secrets.token_hex(4)}")
+def _certify_authority(folder: Path, name: x509.Name, key: ec.EllipticCurvePrivateKey) -> Path:
+    """A renewed CA keeps its name and key, so the old file and the new trust the same certificates."""
     certificate = (
-        _builder(name, name, key, AUTHORITY_DAYS)
+        _builder(name, name, key, _in_days(AUTHORITY_DAYS))
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_key_usage(authority=True), critical=True)
         .sign(key, hashes.SHA256())
     )
-    _write_key(folder / "ca" / "ca.key", key)
-    _write(folder / "ca.crt", certificate.public_bytes(_PEM))
-    (folder / "ca.crt").chmod(0o644)
+    _write(path := folder / "ca.crt", certificate.public_bytes(_PEM))
+    path.chmod(0o644)
+    return path
 
 
 def _certify(folder: Path, names: list[x509.GeneralName], authority: _Pair) -> bool:
     issuer, issuer_key = authority
     trusted = folder / "ca.crt"
+    end = min(_in_days(CERTIFICATE_DAYS), issuer.not_valid_after_utc)
     if all((folder / file).exists() for file in ("ca.crt", "tls.crt", "tls.key")):
         old, old_key = _load(folder / "tls.crt", folder / "tls.key")
         listed = list(old.extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
-        lasts = old.not_valid_after_utc > datetime.now(UTC) + timedelta(days=RENEW_DAYS)
-        whole = old.issuer == issuer.subject and old.public_key() == old_key.public_key()
+        lasts = old.not_valid_after_utc >= min(_in_days(RENEW_DAYS), end)
+        whole = trusted.read_bytes() == issuer.public_bytes(_PEM) and old.issuer == issuer.subject
+        whole &= old.public_key() == old_key.public_key()
         if lasts and whole and set(names) <= set(listed):
             return False
         names = [*names, *listed]
     key = ec.generate_private_key(ec.SECP256R1())
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     certificate = (
-        _builder(_name(folder.name), issuer.subject, key, CERTIFICATE_DAYS)
+        _builder(_name(folder.name), issuer.subject, key, end)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_key_usage(authority=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
@@ -94,14 +108,17 @@ def _certify(folder: Path, names: list[x509.GeneralName], authority: _Pair) -> b
 
 
 def _builder(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, days: int
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, end: datetime
 ) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    start, end = now - timedelta(days=1), now + timedelta(days=days)
+    start = _in_days(-1)
     builder = x509.CertificateBuilder(
         issuer, subject, key.public_key(), x509.random_serial_number(), start, end
     )
     return builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+
+
+def _in_days(days: int) -> datetime:
+    return datetime.now(UTC) + timedelta(days=days)
 
 
 def _key_usage(*, authority: bool) -> x509.KeyUsage:

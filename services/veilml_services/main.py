@@ -70,14 +70,17 @@ def gateway() -> None:
 @click.option("--host", "hosts", multiple=True, help="A name or IP address that clients use. Repeatable.")
 @click.option("--password", "passwords", multiple=True, help="Also make passwords/NAME. Repeatable.")
 @click.option("--certificate", "servers", multiple=True, help="Also certify the server NAME. Repeatable.")
-def init(folder: Path, hosts: tuple[str, ...], passwords: tuple[str, ...], servers: tuple[str, ...]) -> None:
+@click.option("--renew-ca", is_flag=True, help="Give the CA ten more years. Users then need the new ca.crt.")
+def init(
+    folder: Path, hosts: tuple[str, ...], passwords: tuple[str, ...], servers: tuple[str, ...], renew_ca: bool
+) -> None:
     """Make a CA, a certificate for each service, and passwords in FOLDER.
 
     Running it again keeps all that exists, but renews a certificate that lacks a host or expires soon.
     """
     from veilml_services.initialise import initialise
 
-    for path in initialise(folder, hosts, passwords, servers):
+    for path in initialise(folder, hosts, passwords, servers, renew_ca=renew_ca):
         click.echo(f"Wrote {path}")
 
 
@@ -98,8 +101,8 @@ def migrate() -> None:
     """Bring the database's tables up to this release."""
     from veilml_services.store.app import open_database
 
-    with open_database(migrate=True):
-        click.echo("The database is up to date.")
+    with open_database(create=True) as database:
+        click.echo(f"The database {database.name} is up to date.")
 
 
 @main.command()
@@ -120,7 +123,7 @@ def backup(file: Path) -> None:
     from veilml_services.store.app import open_database
     from veilml_services.store.backup import write_backup
 
-    with open_database(must_exist=True) as database:
+    with open_database() as database:
         click.echo(f"Saved {write_backup(database, file)} records in {file}.")
 
 
@@ -131,8 +134,8 @@ def restore(file: Path) -> None:
     from veilml_services.store.app import open_database
     from veilml_services.store.backup import restore_backup
 
-    with open_database() as database:
-        click.echo(f"Restored {restore_backup(database, file)} records.")
+    with open_database(create=True) as database:
+        click.echo(f"Restored {restore_backup(database, file)} records into {database.name}.")
 
 
 @main.command()

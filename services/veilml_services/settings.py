@@ -109,6 +109,8 @@ class RunnerSettings(ServiceSettings):
     key_holder_address: Addresses = "127.0.0.1:7442"
     redis_url: SecretStr = SecretStr("")
     redis_password: SecretStr = SecretStr("")
+    redis_sentinel_password: SecretStr = SecretStr("")
+    redis_server_name: str = ""
     redis_ca_file: Path | None = None
     redis_timeout_seconds: PositiveFloat = 2
     peer_listen: Address = "127.0.0.1:7444"

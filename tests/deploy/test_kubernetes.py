@@ -14,6 +14,7 @@ from veilml_services import settings
 MAKE_SECRETS = DEPLOY / "kubernetes" / "make-secrets.sh"
 DRY_RUN = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-")
 OUTSIDE = {}
+DNS_CACHE_SECONDS = 30
 SETTINGS = {
     "model-store": settings.StoreSettings,
     "key-holder": settings.KeyHolderSettings,
@@ -176,4 +177,9 @@ def test_services_survive_a_rollout_and_a_drained_node(manifests):
         chosen = SETTINGS[name](
             **{key: value for key, value in fields.items() if not key.endswith("password_file")}
         )
-        assert 0 < chosen.drain_seconds < pod["terminationGracePeriodSeconds"] - chosen.shutdown_seconds
+        assert deployment["minReadySeconds"] > DNS_CACHE_SECONDS
+        assert (
+            DNS_CACHE_SECONDS
+            < chosen.drain_seconds
+            < pod["terminationGracePeriodSeconds"] - chosen.shutdown_seconds
+        )

@@ -15,7 +15,8 @@ from veilml_core.errors import Reason, VeilError
 from veilml_core.shape import MAX_TABLE_BITS
 from veilml_protos import model_store_pb2 as pb
 from veilml_services.store import blobs
-from veilml_services.store.database import RESERVED_BYTES, Database
+from veilml_services.store.database import Database
+from veilml_services.store.disk import RESERVED_BYTES
 
 SIZE = 512  # of a ciphertext
 

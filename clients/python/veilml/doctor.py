@@ -1,7 +1,6 @@
 """Checks from this machine's settings out to each service. Each failure comes with its fix."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ NEARLY_FULL = 0.9
 # What each service's health endpoint answers for, with the operator's fix.
 RUNNER_NEEDS = {
     "redis": "Start Redis, or correct the runner's VEILML_REDIS_URL.",
-    "key-holder": "Start the key-holder. If it stops again, its log says why.",
+    "key-holder": "Start the key-holder. If it runs, its /readyz and its log say what is wrong.",
     "model-store": "Check the runner's address for the model-store, and its certificate.",
 }
 DATABASE_FIX = "Start the database, or correct the model-store's database URL."
@@ -71,15 +70,13 @@ def _deployment(connection: Connection, target: config.Target, token: str | None
     yield (database := _try("database", partial(_database, connection)))
     if database.status == "failed":
         return
+    yield _try("disk", partial(_disk, connection))
     yield from _description(connection)
     start = "Start the runner, or correct the runner address that the model-store gives out."
     yield (runner := _try("runner", partial(_runner, connection), start))
     if runner.status != "failed":
         for name in RUNNER_NEEDS:
             yield _try(f"runner to {name}", partial(_runner_link, connection, name))
-    if target.state and not os.environ.get("VEILML_REDIS_URL") and not shutil.which("redis-server"):
-        detail = "There is no redis-server, so the local runner keeps its sessions in memory."
-        yield Finding("sessions", "warning", detail, "Install Redis, or set VEILML_REDIS_URL.")
     if connection.credential is None:
         fix = "Run `veilml register NAME` or `veilml login NAME`."
         yield Finding("login", "failed" if token else "warning", "You are not logged in.", fix)
@@ -109,25 +106,35 @@ def _settings() -> Finding:
     return Finding("settings", "ok", str(path))
 
 
-def _serving(connection: Connection, name: str = "", *, on_runner: bool = False) -> bool:
+def _health(connection: Connection, *, on_runner: bool = False) -> dict[str, bool]:
+    """Whether each thing that the service watches is well."""
     health = health_pb2_grpc.HealthStub(connection.runner_channel if on_runner else connection.store_channel)
     reply = connection.retrying(
-        lambda: health.Check(health_pb2.HealthCheckRequest(service=name), timeout=ANSWER_SECONDS),
+        lambda: health.List(health_pb2.HealthListRequest(), timeout=ANSWER_SECONDS),
         connection.runner_name if on_runner else connection.store_name,
     )
-    return reply.status == health_pb2.HealthCheckResponse.SERVING
+    return {name: found.status == found.SERVING for name, found in reply.statuses.items()}
 
 
 def _store(connection: Connection) -> str:
-    _serving(connection)
+    _health(connection)
     return f"{connection.address} answers, with a trusted certificate."
 
 
 def _database(connection: Connection) -> str:
-    if not _serving(connection, "database"):
+    if not _health(connection).get("database"):
         raise VeilError(Reason.UNREACHABLE, "The model-store cannot use its database.", DATABASE_FIX)
     registration = enum_word(store.Registration, connection.describe().registration)
     return f"The catalogue answers; registration is {registration}."
+
+
+def _disk(connection: Connection) -> str | Finding:
+    if (has_room := _health(connection).get("disk")) is None:
+        return Finding("disk", "warning", "This server does not report on its disk.", "Upgrade the server.")
+    if not has_room:
+        hint = "Delete models that you no longer need, or have the operator free disk space."
+        raise VeilError(Reason.STORAGE_FULL, "The model-store's disk is full.", hint)
+    return "The database has room."
 
 
 def _description(connection: Connection) -> Iterator[Finding]:
@@ -145,12 +152,16 @@ def _description(connection: Connection) -> Iterator[Finding]:
 
 
 def _runner(connection: Connection) -> str:
-    _serving(connection, on_runner=True)
+    _health(connection, on_runner=True)
     return f"{connection.runner_address} answers, with a trusted certificate."
 
 
-def _runner_link(connection: Connection, name: str) -> str:
-    if not _serving(connection, name, on_runner=True):
+def _runner_link(connection: Connection, name: str) -> str | Finding:
+    health = _health(connection, on_runner=True)
+    if name == "redis" and name not in health:
+        detail = "The runner has no Redis. It keeps sessions in its own memory, which suits one runner only."
+        return Finding("sessions", "warning", detail, "Install Redis, or set the runner's VEILML_REDIS_URL.")
+    if not health.get(name):
         raise VeilError(Reason.UNREACHABLE, f"The runner cannot use its {name}.", RUNNER_NEEDS[name])
     return "Working."
 

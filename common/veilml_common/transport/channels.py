@@ -2,9 +2,13 @@
 
 import ipaddress
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import grpc
+
+from veilml_common.transport.reopening import ReopeningChannel
 
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 MAX_MESSAGE_BYTES = 16 << 20
@@ -32,6 +36,14 @@ _OPTIONS: list[Option] = [
 ]
 
 
+@dataclass(frozen=True)
+class KeyPair:
+    """What a service shows in mutual TLS, as PEM."""
+
+    key: bytes = field(repr=False)
+    certificate: bytes
+
+
 def open_channel(
     address: str,
     ca: bytes | None = None,
@@ -42,17 +54,44 @@ def open_channel(
 ) -> grpc.Channel:
     """A TLS channel to HOST:PORT, which spreads its calls over all the addresses of HOST.
 
-    `ca`, `key` and `certificate` are PEM. Without `ca`, the public authorities are trusted. Replicas
-    without a common name may be given as IPv4 addresses: "10.0.0.1:7443,10.0.0.2:7443".
+    `ca`, `key` and `certificate` are PEM. Without `ca`, the public authorities are trusted. Commas join
+    replicas: calls take IPv4 addresses in turn, and keep to one of several names until it fails.
     """
+    pair = KeyPair(key, certificate) if key and certificate else None
+    if _is_fixed(address):
+        return _open_target(address, ca, pair, options)
+    return open_renewable_channel(address, ca, lambda: pair, options)
+
+
+def open_renewable_channel(
+    address: str, ca: bytes | None, newest_pair: Callable[[], KeyPair | None], options: Sequence[Option]
+) -> ReopeningChannel:
+    """As `open_channel`, with a certificate that is asked for anew whenever the channel reopens."""
+    fixed = _is_fixed(address)
+    return ReopeningChannel(
+        [address] if fixed else address.split(","),
+        lambda target: _open_target(target, ca, newest_pair(), options),
+        after_failure=not fixed,
+    )
+
+
+def _is_fixed(address: str) -> bool:
+    """Whether one gRPC channel serves for ever: it takes the list, and no name server is involved."""
+    return bool(re.fullmatch(r"localhost:\d+|\[[^,]*\]:\d+|([\d.]+:\d+,?)+", address))
+
+
+def _open_target(
+    target: str, ca: bytes | None, pair: KeyPair | None, options: Sequence[Option]
+) -> grpc.Channel:
     chosen = dict(_OPTIONS)
-    first = address.partition(",")[0]
+    first = target.partition(",")[0]
     if is_loopback(first):
         chosen["grpc.enable_http_proxy"] = 0
-    if first != address:
-        address, chosen["grpc.default_authority"] = f"ipv4:{address}", first
+    if first != target:
+        target, chosen["grpc.default_authority"] = f"ipv4:{target}", first
+    key, certificate = (pair.key, pair.certificate) if pair else (None, None)
     credentials = grpc.ssl_channel_credentials(ca, key, certificate)
-    return grpc.secure_channel(address, credentials, list((chosen | dict(options)).items()))
+    return grpc.secure_channel(target, credentials, list((chosen | dict(options)).items()))
 
 
 def is_loopback(address: str) -> bool:

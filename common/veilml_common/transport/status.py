@@ -70,6 +70,13 @@ def _stated_error(serialized: bytes) -> VeilError | None:
 
 def _unreachable(service: str, details: str) -> VeilError:
     text = details.lower()
+    if "certificate has expired" in text:
+        message = f"The certificate of {service}, or its CA, has expired."
+        hint = "Its operator must renew it. If the CA was renewed, get the new CA file. Check your clock too."
+        return VeilError(Reason.UNREACHABLE, message, hint)
+    if "certificate is not yet valid" in text:
+        hint = "Set this machine's clock, and the server's, by NTP."
+        return VeilError(Reason.UNREACHABLE, f"The certificate of {service} is not valid yet.", hint)
     if "certificate" in text or "hostname verification" in text or "peer name" in text:
         hint = "Use the deployment's CA file, and a host name that its certificate lists."
         return VeilError(Reason.UNREACHABLE, f"The certificate of {service} is not trusted.", hint)

@@ -4,14 +4,16 @@ kind: Deployment
 metadata:
   name: each
 spec:
-  minReadySeconds: 5
+  # Cluster DNS caches an answer for 30 s. So a new pod waits longer than that before an old one goes,
+  # and an old one serves longer than that after it has left the name (VEILML_DRAIN_SECONDS).
+  minReadySeconds: 35
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 40  # VEILML_DRAIN_SECONDS and VEILML_SHUTDOWN_SECONDS, and some over
+      terminationGracePeriodSeconds: 70  # VEILML_DRAIN_SECONDS and VEILML_SHUTDOWN_SECONDS, and some over
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

@@ -23,13 +23,13 @@ configMapGenerator:
       - VEILML_DATABASE_PASSWORD_FILE=/secrets/database-password
       - VEILML_MIGRATE=false
       - VEILML_REGISTRATION=invited
-      - VEILML_DRAIN_SECONDS=5
+      - VEILML_DRAIN_SECONDS=35
   - name: key-holder
     literals:
       - VEILML_LISTEN=0.0.0.0:7442
       - VEILML_STORE_ADDRESS=model-store:7441
       - VEILML_KEY_FILE=/keys/keys.json
-      - VEILML_DRAIN_SECONDS=5
+      - VEILML_DRAIN_SECONDS=35
   - name: protocol-runner
     literals:
       - VEILML_LISTEN=0.0.0.0:7443
@@ -38,6 +38,6 @@ configMapGenerator:
       - VEILML_REDIS_URL=rediss://redis:6379
       - VEILML_REDIS_PASSWORD_FILE=/secrets/redis-password
       - VEILML_REDIS_CA_FILE=/secrets/ca.crt
-      - VEILML_DRAIN_SECONDS=5
+      - VEILML_DRAIN_SECONDS=35
       # Clients find a replica that the autoscaler has added within this time.
       - VEILML_CONNECTION_AGE_SECONDS=60

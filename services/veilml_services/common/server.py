@@ -20,9 +20,10 @@ from veilml_services.common.calls import Method
 from veilml_services.common.deadlines import TICK_SECONDS, Deadlines
 from veilml_services.common.logs import describe, log
 from veilml_services.common.monitor import cannot_listen, serve_monitor
-from veilml_services.common.tls import Identity
+from veilml_services.common.tls import Identity, OutOfDate
 from veilml_services.settings import ServiceSettings
 
+CERTIFICATE = "certificate"
 CHECK_SECONDS = 2.0
 _RECHECK_SECONDS = 0.05
 _NO_ANSWER = (Reason.UNREACHABLE, Reason.TIMED_OUT)
@@ -88,10 +89,11 @@ class Service:
         self._stopping = False
         self._stopped = threading.Event()
         metrics.ACTIVE_CALLS.set_function(lambda: len(self._deadlines.active))
-        metrics.CERTIFICATE_EXPIRY.set(self.identity.expiry)
+        metrics.CERTIFICATE_EXPIRY.set_function(lambda: self.identity.expiry)
         for reason in Reason:
             metrics.REFUSALS.labels(reason.name)  # a series that starts at 0 shows its first increase
         self.every(TICK_SECONDS, self._deadlines.enforce)
+        self.watch(CERTIFICATE, self._check_certificate)
 
     def listen(
         self,
@@ -205,6 +207,12 @@ class Service:
             _attempt(cleanup)
         log.info("stopped")
 
+    def _check_certificate(self) -> None:
+        try:
+            self.identity.files.reload()
+        finally:
+            self.identity.check_dates()  # the graver problem, if there are two
+
     def _report(self, dependency: str, problem: VeilError | None) -> None:
         metrics.DEPENDENCY_UP.labels(dependency).set(problem is None)
         self._health.set(dependency, _NOT_SERVING if problem else _SERVING)
@@ -233,9 +241,15 @@ class Service:
             log.info("ready")
 
     def _readiness(self) -> tuple[bool, str]:
-        state = "stopping" if self._stopping else "starting" if self._awaited else "ready"
-        problems = [f"{name}: {problem}" for name, problem in self._problems.copy().items()]
-        return state == "ready", "\n".join([state, *problems])
+        problems = self._problems.copy()
+        if self._stopping:
+            state = "stopping"
+        elif isinstance(problems.get(CERTIFICATE), OutOfDate):
+            state = "not ready"  # no caller can connect, and another replica may have a good certificate
+        else:
+            state = "starting" if self._awaited else "ready"
+        lines = [f"{name}: {problem}" for name, problem in problems.items()]
+        return state == "ready", "\n".join([state, *lines])
 
 
 def _attempt(work: Callable[[], object]) -> VeilError | None:

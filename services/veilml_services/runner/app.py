@@ -25,7 +25,8 @@ def run() -> None:
     service.watch(KEY_HOLDER, key_holder.refresh)
 
     session_store = open_session_store(settings)
-    service.watch("redis", session_store.check)
+    if settings.redis_url.get_secret_value():
+        service.watch("redis", session_store.check)
 
     keep_large_blocks()
     cpu = FairSemaphore(WORKERS)

@@ -4,15 +4,18 @@ No command is ever sent twice. A repeated put could bring back a session that an
 and ended in between.
 """
 
-from collections.abc import Callable
+import ssl
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode
-from redis.exceptions import AuthenticationError, OutOfMemoryError, RedisClusterException, RedisError
+from redis.exceptions import OutOfMemoryError, RedisClusterException, RedisError
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError, SentinelManagedSSLConnection
 
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_services.settings import RunnerSettings
@@ -44,12 +47,56 @@ class RedisSessionStore:
             return self._client.execute_command(command, *arguments)
         except OutOfMemoryError:
             raise VeilError(Reason.BUSY, "Redis has no room for more sessions.") from None
-        except AuthenticationError:
-            hint = "The operator must check VEILML_REDIS_PASSWORD."
-            raise VeilError(Reason.UNREACHABLE, "Redis refuses the runner's password.", hint) from None
         except _FAILURES as error:
-            message = f"The runner cannot use Redis ({type(error).__name__})."
-            raise VeilError(Reason.UNREACHABLE, message, "Try again, or tell the operator.") from None
+            raise _unusable(error) from None
+
+
+def _unusable(error: Exception) -> VeilError:
+    """The cause in our own words, since the library's may quote a setting. It often survives only as text."""
+    text = f"{error!r} {error}".lower()
+    who = "Sentinel" if isinstance(error, MasterNotFoundError) else "Redis"
+    if "certificate has expired" in text:
+        cause, fix = f"{who}'s certificate has expired.", "renew it"
+    elif "mismatch" in text:
+        cause = f"{who}'s certificate does not list the name or address at which it was found."
+        fix = "reissue it or, behind Sentinel, set VEILML_REDIS_SERVER_NAME to a name that it lists"
+    elif "certificate" in text:
+        cause, fix = f"{who}'s certificate is not trusted.", "check VEILML_REDIS_CA_FILE"
+    elif "authentication" in text:
+        setting = "VEILML_REDIS_SENTINEL_PASSWORD" if who == "Sentinel" else "VEILML_REDIS_PASSWORD"
+        cause, fix = f"{who} refuses the runner's password.", f"check {setting}"
+    elif who == "Sentinel":
+        cause, fix = "No Sentinel answers with a primary of that name.", "check them, and VEILML_REDIS_URL"
+    else:
+        message = f"The runner cannot use Redis ({type(error).__name__})."
+        return VeilError(Reason.UNREACHABLE, message, "Try again, or tell the operator.")
+    return VeilError(Reason.UNREACHABLE, cause, f"The operator must {fix}.")
+
+
+class _AnnouncedConnection(SentinelManagedSSLConnection):
+    """TLS to the server that Sentinel announces, usually by an address that no certificate lists.
+
+    Its certificate may bear one of `server_names` in place of that address.
+    """
+
+    def __init__(self, *, server_names: Sequence[str], **options: Any) -> None:
+        super().__init__(**options)  # type: ignore[no-untyped-call]
+        self._server_names, self._expected_name = server_names, ""
+
+    def _connect(self) -> Any:
+        *earlier, last = [*self._server_names, self.host]
+        for self._expected_name in earlier:
+            with suppress(ssl.SSLCertVerificationError):
+                return super()._connect()  # type: ignore[no-untyped-call]
+        self._expected_name = last
+        return super()._connect()  # type: ignore[no-untyped-call]
+
+    def _wrap_socket_with_ssl(self, sock: Any) -> Any:
+        address, self.host = self.host, self._expected_name  # the library checks the certificate for `host`
+        try:
+            return super()._wrap_socket_with_ssl(sock)  # type: ignore[no-untyped-call]
+        finally:
+            self.host = address
 
 
 def _key(session_id: bytes) -> bytes:
@@ -89,6 +136,23 @@ def _connector(settings: RunnerSettings) -> Callable[[], Any]:
     master, _, database = url.path.strip("/").partition("/")
     if mode != "sentinel" or not master:
         raise ValueError
-    sentinel: Any = redis.Sentinel(nodes, sentinel_kwargs=options, **options)
-    client = sentinel.master_for(master, db=int(database or 0))
+    client = _behind_sentinels(settings, nodes, options, master, int(database or 0))
     return lambda: client
+
+
+def _behind_sentinels(
+    settings: RunnerSettings,
+    nodes: list[tuple[str, int]],
+    options: dict[str, Any],
+    master: str,
+    database: int,
+) -> Any:
+    own_password = settings.redis_sentinel_password.get_secret_value()
+    own_login = options | {"username": None, "password": own_password or None}
+    sentinel: Any = redis.Sentinel(nodes, sentinel_kwargs=own_login, **options)
+    if options["password"] and not own_password:  # the sentinels may share Redis's password, or have none
+        sentinel.sentinels = [*(redis.Redis(*node, **options) for node in nodes), *sentinel.sentinels]
+    if not options["ssl"]:
+        return sentinel.master_for(master, db=database)
+    names = [settings.redis_server_name] if settings.redis_server_name else [host for host, _ in nodes]
+    return sentinel.master_for(master, db=database, connection_class=_AnnouncedConnection, server_names=names)

@@ -26,6 +26,7 @@ def run() -> None:
     heap.return_large_blocks()
     with closing(_connect(settings, settings.migrate, START_SECONDS)) as database:
         service.watch("database", database.check)
+        service.watch("disk", database.check_space)
         service.every(30, lambda: blobs.sweep(database))
         service.every(600, lambda: credentials.sweep(database))
         service.every(1, lambda: audit.log_operator_acts(database))
@@ -40,15 +41,19 @@ def run() -> None:
 
 
 @contextmanager
-def open_database(*, migrate: bool = False, must_exist: bool = False) -> Iterator[Database]:
-    """The store's database, for an operator's command."""
+def open_database(*, create: bool = False) -> Iterator[Database]:
+    """The store's database, for an operator's command.
+
+    Without `create` it must have this release's tables, so that a command with the wrong settings, or in
+    the wrong folder, does not succeed on a database that no store uses.
+    """
     settings = StoreSettings.load()
     logs.configure(STORE, settings.log_level)
     url = parse_url(settings.database_url.get_secret_value())
-    if must_exist and url.drivername == "sqlite" and not Path(url.database or "").exists():
-        raise InputError(f"There is no database at {url.database}.", "Set VEILML_DATABASE_URL.")
-    may_migrate = migrate or (settings.migrate and not must_exist)
-    with closing(_connect(settings, may_migrate, START_SECONDS if migrate else 0)) as database:
+    if not create and url.drivername == "sqlite" and not (path := Path(url.database or "")).exists():
+        hint = "Run this in the model-store's folder, or set VEILML_DATABASE_URL as it does."
+        raise InputError(f"There is no database at {path.absolute()}.", hint)
+    with closing(_connect(settings, create, START_SECONDS if create else 0)) as database:
         yield database
 
 

@@ -16,20 +16,29 @@ from veilml_services.store.database import Database
 from veilml_services.store.tables import blobs, chunks
 
 UNFINISHED_SECONDS = 600
+STALLED_SECONDS = 5
+_DISCARDED = 0  # as an expiry
 _DELETED_AT_ONCE = 8
 
 
 def stored_bytes(connection: Connection, account: str) -> int:
-    return int(
-        connection.scalar(select(func.sum(blobs.c.size)).where(blobs.c.account == account, _live())) or 0
-    )
+    return _total_size(connection, blobs.c.account == account, _live())
 
 
 def create(connection: Connection, account: str, size: int, quota: int) -> str:
+    """Unfinished uploads count against the quota too, but one that has stalled gives way to this one."""
     lock_account(connection, account)
-    if (stored := stored_bytes(connection, account)) + size > quota:
+    stored = _total_size(connection, blobs.c.account == account, blobs.c.expires_at.is_(None))
+    if stored + size > quota:
         problem = f"This takes {size:,} bytes, and you already store {stored:,} of your {quota:,}."
         raise VeilError(Reason.QUOTA_EXCEEDED, problem)
+    room = quota - stored - size
+    unfinished = (blobs.c.account == account) & (blobs.c.expires_at > _DISCARDED)
+    if _total_size(connection, unfinished) > room:
+        stalled = blobs.c.expires_at < time.time() + UNFINISHED_SECONDS - STALLED_SECONDS
+        connection.execute(blobs.update().where(unfinished, stalled).values(expires_at=_DISCARDED))
+        if _total_size(connection, unfinished) > room:
+            raise VeilError(Reason.BUSY, "Another of your uploads holds the rest of your quota.")
     blob = {"id": secrets.token_hex(16), "account": account, "size": size}
     connection.execute(blobs.insert(), blob | {"expires_at": time.time() + UNFINISHED_SECONDS})
     return str(blob["id"])
@@ -55,7 +64,7 @@ def lock(connection: Connection, blob_id: str) -> None:
 
 def discard(connection: Connection, blob_ids: list[str]) -> None:
     """Nothing may refer to them any more. `sweep` frees their space."""
-    connection.execute(blobs.update().where(blobs.c.id.in_(blob_ids)).values(expires_at=0))
+    connection.execute(blobs.update().where(blobs.c.id.in_(blob_ids)).values(expires_at=_DISCARDED))
 
 
 def read(database: Database, blob_id: str) -> Iterator[bytes]:
@@ -79,14 +88,20 @@ def sweep(database: Database) -> None:
         some = select(chunks.c.position).where(own).order_by(chunks.c.position.desc()).limit(_DELETED_AT_ONCE)
         while True:
             with database.write() as connection:
-                blob = select(blobs.c.id).where(blobs.c.id == blob_id, blobs.c.expires_at <= time.time())
-                if not connection.scalar(blob.with_for_update()):
+                blob = blobs.update().where(blobs.c.id == blob_id, blobs.c.expires_at <= time.time())
+                if not connection.execute(blob.values(expires_at=_DISCARDED)).rowcount:
                     break
                 deleted = connection.execute(chunks.delete().where(own, chunks.c.position.in_(some))).rowcount
                 if deleted < _DELETED_AT_ONCE:
                     connection.execute(blobs.delete().where(blobs.c.id == blob_id))
                     break
+        database.make_room()  # SQLite's file shrinks only now
 
 
 def _live() -> ColumnElement[bool]:
-    return blobs.c.expires_at.is_(None) | (blobs.c.expires_at > time.time())
+    """An expiry that has passed ends nothing until it is swept, for the clock may only have jumped."""
+    return blobs.c.expires_at.is_(None) | (blobs.c.expires_at > _DISCARDED)
+
+
+def _total_size(connection: Connection, *conditions: ColumnElement[bool]) -> int:
+    return int(connection.scalar(select(func.sum(blobs.c.size)).where(*conditions)) or 0)

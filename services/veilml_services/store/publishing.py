@@ -95,7 +95,6 @@ class Publisher:
                 if not connection.scalar(select(versions.c.id).where(versions.c.id == blob_id)):
                     blobs.discard(connection, [blob_id])
             blobs.sweep(self._database)
-            self._database.make_room()
 
 
 def _check_header(header: pb.PublishHeader) -> tuple[Shape, PublicKey]:

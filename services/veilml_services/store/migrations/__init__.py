@@ -21,8 +21,9 @@ def prepare(database: Database, *, migrate: bool) -> None:
         if _revision(connection) == HEAD:
             return
     if not migrate:
-        hint = "Run `veilml-service migrate`."
-        raise VeilError(Reason.UNSUPPORTED_VERSION, "The database lacks this release's tables.", hint)
+        message = f"The database {database.name} lacks this release's tables."
+        hint = "Check VEILML_DATABASE_URL. If it is right, run `veilml-service migrate`."
+        raise VeilError(Reason.UNSUPPORTED_VERSION, message, hint)
     with database.write() as connection:
         if not database.is_sqlite:
             connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
