@@ -42,9 +42,9 @@ def test_add_subtract_and_compare(rng, width):
     ).all()
 
 
-@given(seeds, st.integers(1, 16), st.integers(1, 20))
-def test_divide(rng, places, width):
-    divisors = rng.integers(1, 1 << width, size=20)
+@given(seeds, st.integers(1, 16), st.integers(1, 20), st.sampled_from([20, 2 * arithmetic.MANY_NUMBERS]))
+def test_divide(rng, places, width, count):
+    divisors = rng.integers(1, 1 << width, size=count)
     dividends = rng.integers(divisors << places)
     inputs = bits_of(dividends, places + width), bits_of(divisors, places + width)
     quotients = run(lambda gates, left, right: arithmetic.divide(gates, left, right[:width]), *inputs)

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from veilml_core.garbling.arithmetic import add, less, widen
+from veilml_core.garbling.arithmetic import cheaper_add, less, widen
 from veilml_core.garbling.gates import Gates, Wires, share_of
 from veilml_core.party import Party
 from veilml_core.ring import Bits, Elements, Ring
@@ -26,7 +26,7 @@ def compute(party: Party, circuit: Callable[..., Sequence[Wires]], *inputs: Bits
 
 def added(gates: Gates, shares: Pair) -> Wires:
     """The bits of a number, from the bits of its additive shares."""
-    return add(gates, *shares)[:-1]
+    return cheaper_add(gates, *shares)[:-1]
 
 
 def xored(shares: Pair) -> Wires:

@@ -7,7 +7,7 @@ import numpy as np
 
 from veilml_core.ot import lookup
 from veilml_core.party import Party
-from veilml_core.ring import Bits, Elements, Ring, ring
+from veilml_core.ring import Bits, Elements, Ring
 
 
 def _times_choosers_bit(party: Party, target: Ring, bits: Bits, values: Elements) -> Elements:
@@ -51,12 +51,3 @@ def widen(party: Party, values: Elements, source: Ring, target: Ring) -> Element
         low_words[...] = values & (1 << source.width) - 1
     top_bits = source.digit(values, source.width - 1, 1)
     return target.subtract(shares, _either(party, target, top_bits, 1 << source.width))
-
-
-def drop_low_bits(party: Party, values: Elements, dropped: int, width: int) -> Elements:
-    """Exact shares of value >> dropped modulo 2^width, where the highest dropped bit of each value is clear.
-
-    As in `widen`, the dropped parts of the two shares then carry exactly if the top bit of either is set.
-    """
-    top_bits = (values >> dropped - 1).astype(np.uint8) & 1
-    return (values >> dropped) + _either(party, ring(width), top_bits, 1)

@@ -4,11 +4,14 @@ A layer of gates costs the same calls whatever its size, so these circuits are s
 """
 
 from functools import cache
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilml_core.garbling.gates import Gates, Wires
+
+MANY_NUMBERS = 32  # from here on, gates and their bytes cost more than layers
 
 
 def carry(gates: Gates, left: Wires, right: Wires) -> Wires:
@@ -47,6 +50,23 @@ def add(gates: Gates, left: Wires, right: Wires) -> Wires:
     return np.concatenate([total[:1], carries])
 
 
+def ripple_add(gates: Gates, left: Wires, right: Wires) -> Wires:
+    """The same sum with the fewest gates, in one layer for each bit."""
+    total = np.concatenate([left ^ right, np.zeros_like(left[:1])])
+    carries = np.zeros_like(left[0])
+    for place in range(len(left)):
+        total[place] ^= carries
+        carries = carries ^ gates.and_(left[place] ^ carries, right[place] ^ carries)  # their majority
+    total[-1] = carries
+    return total
+
+
+def cheaper_add(gates: Gates, left: Wires, right: Wires) -> Wires:
+    """The sum by whichever adder costs less for so many numbers side by side."""
+    is_wide = prod(left.shape[1:-1]) >= MANY_NUMBERS
+    return (ripple_add if is_wide else add)(gates, left, right)
+
+
 def subtract(gates: Gates, left: Wires, right: Wires) -> tuple[Wires, Wires]:
     """left - right in the inputs' width, and whether left < right."""
     total = add(gates, gates.not_(left), right)
@@ -70,14 +90,20 @@ def widen(number: Wires, width: int) -> Wires:
 
 
 def divide(gates: Gates, dividend: Wires, divisor: Wires) -> Wires:
-    """The quotient, rounded down. It must fit in len(dividend) - len(divisor) bits."""
+    """The quotient, rounded down. It must fit in len(dividend) - len(divisor) bits.
+
+    The division is non-restoring: a remainder that went negative stays so, and the next step adds the divisor
+    where it would have subtracted it. That takes one addition for each bit, and no selection.
+    """
     places = len(dividend) - len(divisor)
-    remainder, divisor = dividend[places:], widen(divisor, len(divisor) + 1)
-    shortfalls = []
+    remainder = dividend[places:]  # without its sign, which the next shift would push out
+    subtracts = gates.not_(np.zeros_like(dividend[0]))
+    quotient = []
     for place in reversed(range(places)):
-        remainder = np.concatenate([dividend[place : place + 1], remainder])
-        reduced, short = subtract(gates, remainder, divisor)
-        shortfalls.append(short)
-        if place:
-            remainder = select(gates, short, reduced[:-1], remainder[:-1])
-    return gates.not_(np.array(shortfalls[::-1]))
+        # r - d = not(not(r) + d), and XOR with the flag is that `not` where it is set.
+        shifted = np.concatenate([dividend[place : place + 1], remainder]) ^ subtracts
+        total = cheaper_add(gates, shifted[:-1], divisor) ^ subtracts
+        remainder, is_negative = total[:-1], total[-1] ^ shifted[-1]
+        subtracts = gates.not_(is_negative)
+        quotient.append(subtracts)
+    return np.array(quotient[::-1])
