@@ -25,7 +25,7 @@ servers:
 	  { $(APT) update -qq && $(APT) install -y -qq --no-install-recommends redis-server postgresql; }
 
 test: $(VENV) servers
-	$(PYTEST) -n 2 --dist loadfile --ignore tests/identity --ignore tests/console --ignore tests/browser --ignore tests/clients --ignore tests/deploy --ignore tests/upgrade --ignore tests/operations --ignore tests/mutants $(ARGS)
+	$(PYTEST) -n 2 --dist loadfile --ignore tests/identity --ignore tests/console --ignore tests/browser --ignore tests/clients --ignore tests/deploy --ignore tests/upgrade --ignore tests/operations --ignore tests/mutants --ignore tests/scale $(ARGS)
 
 lint: $(VENV) $(BUF)
 	$(BIN)/ruff check

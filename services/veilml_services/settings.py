@@ -5,7 +5,15 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from veilml_core.errors import InputError
@@ -25,6 +33,16 @@ def _parse_peers(text: str | dict[str, str]) -> dict[str, str]:
         name, _, address = entry.partition("=")
         peers[name] = f"{peers[name]},{address}" if name in peers else address
     return peers
+
+
+def _parse_ports(text: str | range) -> range:
+    """FIRST-LAST, or one port. Port 0 stands for any that is free."""
+    if isinstance(text, range):
+        return text
+    ends = [int(end) for end in text.split("-")] if re.fullmatch(r" *\d+ *(- *\d+ *)?", text) else []
+    if not ends or not ends[0] <= ends[-1] < 1 << 16:
+        raise ValueError("Give it as FIRST-LAST, such as 7450-7457")
+    return range(ends[0], ends[-1] + 1)
 
 
 PeerList = Annotated[dict[str, str], NoDecode, BeforeValidator(_parse_peers)]
@@ -103,6 +121,15 @@ class KeyHolderSettings(ServiceSettings):
     key_file: Path = Path("keys.json")
 
 
+class WorkerSettings(ServiceSettings):
+    """Read on each Ray node. The TLS folder and the store's address default to the runner's."""
+
+    store_address: Addresses | None = None
+    worker_host: Annotated[str, Field(pattern=r"^[\w.:-]*$")] = ""
+    worker_bind: Annotated[str, Field(pattern=r"^[\w.:-]*$")] = ""
+    worker_ports: Annotated[range, NoDecode, PlainValidator(_parse_ports)] = range(1)
+
+
 class RunnerSettings(ServiceSettings):
     listen: Address = "127.0.0.1:7443"
     store_address: Addresses = "127.0.0.1:7441"
@@ -117,6 +144,8 @@ class RunnerSettings(ServiceSettings):
     peer_runners: PeerList = {}
     peer_ca_dir: Path = Path("peers")
     max_jobs: PositiveInt = 2
+    ray_address: str = ""
+    ray_workers: PositiveInt | None = None
     session_seconds: PositiveInt = 900
     max_streams: PositiveInt = 8
     session_memory_bytes: PositiveInt = 128 << 20

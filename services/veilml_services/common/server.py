@@ -71,6 +71,22 @@ class Listener:
             self.service_names.append(service.full_name)
 
 
+def new_server(settings: ServiceSettings, max_message: int = channels.MAX_MESSAGE_BYTES) -> grpc.Server:
+    options = {
+        "grpc.so_reuseport": 0,
+        "grpc.max_receive_message_length": max_message,
+        "grpc.keepalive_time_ms": 3 * channels.KEEPALIVE_MS,
+        "grpc.keepalive_timeout_ms": channels.KEEPALIVE_TIMEOUT_MS,
+        "grpc.keepalive_permit_without_calls": 1,
+        "grpc.http2.min_ping_interval_without_data_ms": channels.KEEPALIVE_MS // 2,
+        # A client looks for new replicas only when a connection ends. Its calls in progress go on.
+        "grpc.max_connection_age_ms": int(settings.connection_age_seconds * 1000),
+        "grpc.server_handshake_timeout_ms": 20_000,
+    }
+    threads = ThreadPoolExecutor(settings.threads, "call")
+    return grpc.server(threads, options=list(options.items()), maximum_concurrent_rpcs=settings.max_calls)
+
+
 class Service:
     def __init__(self, role: str, settings: ServiceSettings) -> None:
         heap.share_heaps()
@@ -107,22 +123,7 @@ class Service:
 
         Without `authenticate`, the port takes no account's credential.
         """
-        settings = self._settings
-        options = {
-            "grpc.so_reuseport": 0,
-            "grpc.max_receive_message_length": max_message,
-            "grpc.keepalive_time_ms": 3 * channels.KEEPALIVE_MS,
-            "grpc.keepalive_timeout_ms": channels.KEEPALIVE_TIMEOUT_MS,
-            "grpc.keepalive_permit_without_calls": 1,
-            "grpc.http2.min_ping_interval_without_data_ms": channels.KEEPALIVE_MS // 2,
-            # A client looks for new replicas only when a connection ends. Its calls in progress go on.
-            "grpc.max_connection_age_ms": int(settings.connection_age_seconds * 1000),
-            "grpc.server_handshake_timeout_ms": 20_000,
-        }
-        threads = ThreadPoolExecutor(settings.threads, "call")
-        server = grpc.server(
-            threads, options=list(options.items()), maximum_concurrent_rpcs=settings.max_calls
-        )
+        server = new_server(self._settings, max_message)
         try:
             server.add_secure_port(address, self.identity.server_credentials(client_ca))
         except RuntimeError:

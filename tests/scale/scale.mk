@@ -1,0 +1,4 @@
+.PHONY: test-scale
+
+test-scale: $(VENV) servers
+	$(PYTEST) tests/scale $(ARGS)
