@@ -1,13 +1,12 @@
 """A model's table on its way from the owner, through the key-holder, to a user.
 
     owner       seal_model   E1(W + M0), and E2(s0), the seed of M0
-    key-holder  reblind      E1(W + M1), for a fresh seed s1 that goes to the runner
+    key-holder  reblind      E1(W + M1), for the user's own seed s1, which goes to the runner
     user        open_table   W + M1
 
 A plaintext packs slots of width + 1 bits, the first slot lowest; the spare bit takes re-blinding's carry.
 """
 
-import os
 import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -24,6 +23,8 @@ from veilml_core.shape import Shape
 from veilml_core.symmetric import Stream, derive_key, digest
 
 CHUNK_CIPHERTEXTS = 256
+SHARE_ID_BYTES = 16
+MAX_KNOWN_SHARES = 16
 
 
 @dataclass(frozen=True)
@@ -109,24 +110,35 @@ def open_mask_key(sealed_seed: bytes, holder_key: PrivateKey, context: ModelCont
     return _mask_key(seed, holder_key.public, context)
 
 
-def reblind(mask_key: bytes, context: ModelContext, chunks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """A fresh session seed s1, and the chunks (of whole ciphertexts) under its mask in place of M0."""
+def user_seed(mask_key: bytes, account_id: str) -> bytes:
+    """The seed s1 of one account's mask M1, which is the same in all its sessions with this version.
+
+    It comes from M0's key, which is bound to its model. If it came from the bare sealed seed, a thief of
+    the database could publish that seed again, and read a victim's M1 on a budget of their own.
+    """
+    if not account_id:
+        raise malformed("A mask must be bound to an account.")
+    return derive_key(mask_key, digest("user-mask", account_id.encode()))
+
+
+def share_id(seed: bytes) -> bytes:
+    """A public name for the share W + M1, by which a user says that it already has it."""
+    return derive_key(seed, digest("share-id"))[:SHARE_ID_BYTES]
+
+
+def reblind(mask_key: bytes, seed: bytes, context: ModelContext, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The chunks (of whole ciphertexts) under the mask of a user's seed, in place of M0."""
     shape, key, integers = context.shape, context.owner_key, ring(context.shape.width)
-    session_seed = os.urandom(32)
-
-    def reblinded() -> Iterator[bytes]:
-        old, new = Stream(mask_key), Stream(session_seed)
-        left = shape.lines * shape.columns
-        for chunk in chunks:
-            ciphertexts = key.parse_ciphertexts(chunk)
-            # Unused slots stay zero, or they would show the user a piece of M1 - M0.
-            count = min(left, len(ciphertexts) * _slots(shape, key))
-            left -= count
-            change = integers.subtract(new.read((count,), integers.dtype), old.read((count,), integers.dtype))
-            pairs = zip(ciphertexts, _pack(shape, key, change), strict=True)
-            yield key.join_ciphertexts([key.add(*pair) for pair in pairs])
-
-    return session_seed, reblinded()
+    old, new = Stream(mask_key), Stream(seed)
+    left = shape.lines * shape.columns
+    for chunk in chunks:
+        ciphertexts = key.parse_ciphertexts(chunk)
+        # Unused slots stay zero, or they would show the user a piece of M1 - M0.
+        count = min(left, len(ciphertexts) * _slots(shape, key))
+        left -= count
+        change = integers.subtract(new.read((count,), integers.dtype), old.read((count,), integers.dtype))
+        pairs = zip(ciphertexts, _pack(shape, key, change), strict=True)
+        yield key.join_ciphertexts([key.add(*pair) for pair in pairs])
 
 
 def session_mask(session_seed: bytes, shape: Shape) -> Elements:

@@ -30,7 +30,7 @@ def seal_schema(
     It is padded with spaces and never compressed, since a compressed length depends on the contents.
     """
     padded = schema.ljust(sealed_size(len(schema)) - SEAL_OVERHEAD)
-    return _sealer(token_key).seal(padded, _purpose(owner, name, version, shape))
+    return token_sealer(token_key, "schema-key").seal(padded, _purpose(owner, name, version, shape))
 
 
 def open_schema(
@@ -42,7 +42,11 @@ def open_schema(
     if not is_sealed(stored):
         raise VeilError(Reason.UNSUPPORTED_VERSION, "The schema is sealed in a way that this veilml lacks.")
     try:
-        return _sealer(token_key).open(stored, _purpose(owner, name, version, shape)).rstrip(b" ")
+        return (
+            token_sealer(token_key, "schema-key")
+            .open(stored, _purpose(owner, name, version, shape))
+            .rstrip(b" ")
+        )
     except BrokenSealError:
         raise malformed(f"The schema was not sealed for version {version} of {owner}/{name}.") from None
 
@@ -52,8 +56,9 @@ def is_plain(stored: bytes) -> bool:
     return stored.startswith(b"{")
 
 
-def _sealer(token_key: PrivateKey) -> Sealer:
-    return Sealer(digest("schema-key", *(b"%x" % prime for prime in token_key.primes)))
+def token_sealer(token_key: PrivateKey, label: str) -> Sealer:
+    """Seals under a key that only holders of the token's private primes can derive."""
+    return Sealer(digest(label, *(b"%x" % prime for prime in token_key.primes)))
 
 
 def _purpose(owner: str, name: str, version: int, shape: Shape) -> bytes:

@@ -1,9 +1,12 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.core.two_parties import converse, ot_keys
+from veilml_core.classification.release import SLICE_ROWS
 from veilml_core.classification.runner import Runner, decide
 from veilml_core.classification.scoring import Plan
 from veilml_core.classification.user import UnaryRound, User
@@ -53,12 +56,22 @@ def by_calls(user, runner, rows):
     return call.decided(*decided), [call.extension, call.flips, *scored, flips, *decided]
 
 
-def by_stream(user, runner, rows, charge=lambda rows: None):
-    log = []
+def by_stream(user, runner, rows):
+    """The indexes, and every frame. A ticket is a random name for the share that it stands for."""
+    log, shares = [], {}
+
+    def seal(count, share):
+        shares[ticket := os.urandom(16)] = count, share
+        return ticket
+
     chunks, _ = converse(
-        lambda link: list(user.stream(link, rows)), lambda link: runner.stream(link, len(rows), charge), log
+        lambda link: list(user.stream(link, rows)), lambda link: runner.stream(link, len(rows), seal), log
     )
-    return np.concatenate(chunks), sorted(log, key=lambda frame: frame[:2])
+    slices = [sealed for chunk in chunks for sealed in chunk]
+    assert [shares[sealed.ticket][0] for sealed in slices] == [len(sealed) for sealed in slices]
+    assert max(map(len, slices)) <= SLICE_ROWS
+    indexes = [sealed.open(shares[sealed.ticket][1]) for sealed in slices]
+    return np.concatenate(indexes), sorted(log, key=lambda frame: frame[:2])
 
 
 @pytest.mark.parametrize("base", [2, 4, 16])
@@ -74,12 +87,11 @@ def test_both_routes_give_the_integer_models_answer(base, shape, count, seed):
     ("shape", "count"),
     [(Shape(3, 22, (11,) * 4), 20_000), (Shape(2, 42, (), (8,) * 3000), 30), (Shape(5, 22, (5000,)), 3)],
 )
-def test_many_chunks_and_spans_are_each_charged_once(shape, count):
-    rng, charged = np.random.default_rng(0), []
+def test_many_chunks_and_spans_come_in_small_slices(shape, count):
+    rng = np.random.default_rng(0)
     table, rows = random_table(shape, rng), random_rows(shape, count, rng)
-    indexes, _ = by_stream(*sides(shape, table), rows, charged.append)
+    indexes, _ = by_stream(*sides(shape, table), rows)
     assert (indexes == plain_indexes(shape, table, rows)).all()
-    assert sum(charged) == count
 
 
 def test_message_sizes_and_counts_do_not_depend_on_the_rows():
@@ -105,20 +117,16 @@ def test_messages_look_uniform_even_for_a_zero_model_and_zero_rows():
         assert abs(bits.mean() - 0.5) < 3 / np.sqrt(bits.size)
 
 
-def test_a_refused_charge_stops_the_stream_before_any_table():
-    shape, rng = Shape(3, 22, (4,)), np.random.default_rng(0)
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_stream_shows_nothing_of_a_label_until_its_ticket_is_opened(classes):
+    shape, rng = Shape(classes, 22, (4,)), np.random.default_rng(0)
     user, runner = sides(shape, random_table(shape, rng))
-    log = []
-
-    def refuse(rows):
-        raise PermissionError
-
-    with pytest.raises(PermissionError):
-        rows = random_rows(shape, 10, rng)
-        converse(
-            lambda link: list(user.stream(link, rows)), lambda link: runner.stream(link, 10, refuse), log
-        )
-    assert [side for side, lane, _ in log if lane == 1].count(1) == 1  # its hash key and OT extension
+    rows = Rows(np.zeros((2000, 1), np.uint32), np.zeros((2000, 0), np.uint32))  # all of one class
+    chunks, _ = converse(
+        lambda link: list(user.stream(link, rows)), lambda link: runner.stream(link, 2000, lambda *_: b"")
+    )
+    share = np.hstack([sealed.share for chunk in chunks for sealed in chunk])
+    assert (abs(share.mean(axis=1) - 0.5) < 0.07).all()
 
 
 def test_short_and_long_replies_are_refused():

@@ -1,5 +1,6 @@
 import dataclasses
 import random
+import secrets
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from veilml_core.sealed_model import (
     reblind,
     seal_model,
     session_mask,
+    user_seed,
 )
 from veilml_core.sealing import BrokenSealError, Sealer
 from veilml_core.shape import Shape
@@ -28,7 +30,10 @@ def published(shape, token_key, holder_key):
 
 
 def session(context, sealed_seed, chunks, token_key, holder_key):
-    seed, reblinded = reblind(open_mask_key(sealed_seed, holder_key, context), context, chunks)
+    """That of a new account."""
+    mask_key = open_mask_key(sealed_seed, holder_key, context)
+    seed = user_seed(mask_key, secrets.token_hex(16))
+    reblinded = reblind(mask_key, seed, context, chunks)
     integers, users = ring(context.shape.width), open_table(token_key, context.shape, reblinded)
     return integers.to_ints(users), integers.to_ints(
         integers.subtract(users, session_mask(seed, context.shape))
@@ -43,7 +48,7 @@ def test_user_and_runner_hold_shares_of_the_table(shape, token_key, holder_key):
     assert (session(*model, token_key, holder_key)[1] == table).all()
 
 
-def test_two_sessions_and_the_stored_table_are_unrelated(token_key, holder_key):
+def test_two_users_shares_and_the_stored_table_are_unrelated(token_key, holder_key):
     table, *model = published(Shape(5, 64, (300,)), token_key, holder_key)
     first, second = (session(*model, token_key, holder_key)[0] for _ in range(2))
     stored = ring(64).to_ints(open_table(token_key, model[0].shape, model[2]))

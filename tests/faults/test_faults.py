@@ -16,13 +16,6 @@ RUNNERS = ["protocol-runner", "protocol-runner-2"]
 
 
 @pytest.fixture(scope="module")
-def simple():
-    """SQLite, and one Redis."""
-    with veilml.local_stack(runners=2) as stack:
-        yield stack
-
-
-@pytest.fixture(scope="module")
 def replicated():
     with Redis("sentinel") as sentinel, PostgreSQL() as postgresql:
         settings = sentinel.settings | postgresql.new_database()

@@ -91,13 +91,18 @@ class RawSession:
     def classify(self, route="garbled", count=3):
         if route == "garbled":
             return self.decide(self.decide_request(count))
-        stream, opening = (
-            LinkStream(pb.ClassifyRequest, "the runner"),
-            pb.ClassifyRequest(batch=self.batch(count)),
-        )
+        return [label for sealed in self.stream(count) for label in self.collect(sealed)]
+
+    def stream(self, count=3):
+        """The slices, unpaid."""
+        stream = LinkStream(pb.ClassifyRequest, "the runner")
+        opening = pb.ClassifyRequest(batch=self.batch(count))
         with stream.call(lambda requests: self.call("Classify", requests), opening) as link:
-            chunks = list(self.user.stream(link, self._rows(count)))
-        return [label for chunk in chunks for label in self._labels(chunk)]
+            return [sealed for chunk in self.user.stream(link, self._rows(count)) for sealed in chunk]
+
+    def collect(self, sealed):
+        reply = self.call("Collect", pb.CollectRequest(session_id=self.id, ticket=sealed.ticket))
+        return self._labels(sealed.open(reply.index_share))
 
     def _rows(self, count):
         schema = self.published.model.schema

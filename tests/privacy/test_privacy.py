@@ -13,7 +13,6 @@ import redis
 
 import veilml
 from tests.privacy.protocol import NAME, PASSWORD, ROUTES, Published, RawSession, Tap, new_account
-from tests.servers import eventually
 from tests.services import wire
 from tests.services.wire import Caller, refused
 from veilml.model.features import Gaussian, Lookup
@@ -25,6 +24,7 @@ from veilml_core.errors import Reason
 from veilml_core.sealed_model import open_table, session_mask
 from veilml_core.symmetric import BLOCK
 from veilml_protos import classification_pb2 as pb
+from veilml_protos.runner_state_pb2 import SessionState
 from veilml_services.runner import sessions
 
 
@@ -47,11 +47,9 @@ def redis_contents(stack):
 
 def runner_secrets(stack, session):
     """What a runner reads from Redis with the key-holder's sealing key."""
-    key = sessions._key("session", session.id, session.client.connection.credential)
+    key = sessions.record_key("session", session.id, session.client.connection.credential)
     (sealed,) = [value for name, value in redis_contents(stack).items() if key.hex().encode() in name]
-    return sessions.Session(
-        *sessions.Sessions(None, wire.key_holder(stack).sealing_key, 0)._open(key, sealed)
-    )
+    return sessions.open_record(SessionState, sealed, wire.key_holder(stack).sealing_key(), key)
 
 
 def spellings(secret):
@@ -88,15 +86,15 @@ def test_the_same_row_never_looks_the_same(published):
         assert unrelated(*(np.frombuffer(getattr(r, field)[:80], np.uint32) for r in (first, second)), 32)
 
 
-def test_two_sessions_get_unrelated_shares(published):
+def test_two_users_get_unrelated_shares(published):
     client, encoded = published.user(), published.model.encode()
     shape = encoded.schema.shape
-    first, second = RawSession(published, client), RawSession(published, client)
+    first, second = RawSession(published, client), RawSession(published, published.user())
     assert unrelated(first.table, second.table, shape.width)
     held = [runner_secrets(published.stack, session) for session in (first, second)]
     assert held[0].delta != held[1].delta
     for session, secrets in zip((first, second), held, strict=True):
-        mask = session_mask(secrets.seed, shape).astype(object)
+        mask = session_mask(secrets.mask_seed, shape).astype(object)
         assert ((session.table.astype(object) - mask) % (1 << shape.width) == encoded.table).all()
         assert unrelated(session.table, encoded.table, shape.width)
 
@@ -121,7 +119,7 @@ def test_the_database_and_redis_with_a_token_give_no_table_and_no_credential(pub
     assert unrelated(stored, encoded.table, shape.width)
     assert unrelated(stored, session.table, shape.width)
     keys = json.loads(stack.key_file.read_bytes())
-    secrets = [fresh.seed, fresh.delta, fresh.base_keys[:BLOCK], used.seeds[:BLOCK], PASSWORD]
+    secrets = [fresh.mask_seed, fresh.delta, fresh.base_keys[:BLOCK], used.seeds[:BLOCK], PASSWORD]
     secrets += [wire.key_holder(stack).sealing_key(), keys["keys"][0]["p"], client.connection.credential]
     assert client.account.encode() in loot
     assert not [secret for secret in secrets if any(form in loot for form in spellings(secret))]
@@ -188,17 +186,6 @@ def test_parallel_calls_get_one_failed_check_between_them(published):
         reasons = list(pool.map(attempt, requests))
     assert reasons.count(Reason.INCONSISTENT_OT) == 1
     assert set(reasons) - {Reason.BUSY} == {Reason.INCONSISTENT_OT, Reason.SESSION_NOT_FOUND}
-
-
-def test_a_replayed_decide_is_charged_again(published):
-    session = RawSession(published, client := published.user(rows=10))
-    request = session.decide_request(3)
-    assert [session.decide(request) for _ in range(2)] == [published.labels[:3]] * 2
-    with ThreadPoolExecutor(6) as pool:
-        replays = [pool.submit(session.call, "Decide", request) for _ in range(6)]
-    failures = [from_rpc_error(replay.exception()).reason for replay in replays if replay.exception()]
-    assert failures == [Reason.BUDGET_SPENT] * 5
-    eventually(lambda: published.grant_of(client).used_rows == 9)
 
 
 def test_each_reply_is_garbled_afresh(published):
@@ -306,7 +293,7 @@ def test_nothing_secret_is_logged_or_measured(published):
     assert "INCONSISTENT_OT" in logs
     assert client.account not in metrics
     secrets = [PASSWORD, client.connection.credential, published.owner.connection.credential]
-    secrets += [held.seed, held.delta, held.seeds[:15], request.ticket[:30], session.id]
+    secrets += [held.mask_seed, held.delta, held.seeds[:15], request.ticket[:30], session.id]
     secrets += [wire.key_holder(stack).sealing_key(), *published.token.key.export_secret().values()]
     secrets += [stack.redis_url.rpartition("@")[0].rpartition(":")[2], "value-", "class-"]
     visible = (logs + metrics).encode()

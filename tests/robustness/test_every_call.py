@@ -58,7 +58,7 @@ class Scene:
     def record(self):
         """Start a session afresh, since a refused call ends one."""
         self._tap.sent.clear()
-        route = "lookups" if self.method.name == "Classify" else "garbled"
+        route = "lookups" if self.method.name in ("Classify", "Collect") else "garbled"
         self.published.check(self.published.owner.classifier(self.published.token, route=route))
 
     def _join_job(self):

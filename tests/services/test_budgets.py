@@ -95,7 +95,7 @@ def test_spare_rows_go_back_at_shutdown_and_use_is_audited(access, owner, user, 
 def test_spare_rows_go_back_when_idle(access, owner, user, model, monkeypatch):
     monkeypatch.setattr("veilml_services.runner.access.IDLE_SECONDS", 0.2)
     warm(access, user, model)
-    eventually(lambda: access.tend() or budget(owner) == (980, 20))
+    eventually(lambda: access.maintain() or budget(owner) == (980, 20))
 
 
 @pytest.mark.parametrize(

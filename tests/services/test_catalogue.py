@@ -6,14 +6,14 @@ from veilml_core.shape import Shape
 from veilml_protos import model_store_pb2 as pb
 
 
-def test_a_granted_user_gets_fresh_shares_of_the_table(owner, user):
+def test_a_granted_user_gets_its_own_share_of_the_table(owner, user):
     table = owner.publish()
     with refused(Reason.NOT_GRANTED):
         user.table(owner)
     owner.GrantAccess(name="model", user=user.name, rows=5)
     assert (user.table(owner) == table).all()
     assert (owner.table(owner) == table).all()
-    (first, first_chunks), (second, second_chunks) = user.reblind(owner), user.reblind(owner)
+    (first, first_chunks), (second, second_chunks) = user.reblind(owner), owner.reblind(owner)
     assert first.seed != second.seed
     assert list(first_chunks) != list(second_chunks)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from veilml.connection import Connection
 from veilml.importers.loading import load_model
 from veilml.records import Listing, ModelInfo, extraction_rows
-from veilml.token import Token
+from veilml.token import Token, is_token_text
 from veilml_common.transport.channels import MAX_LISTED_SCHEMA_BYTES, MAX_SCHEMA_BYTES
 from veilml_common.transport.shapes import shape_to_message
 from veilml_core.errors import InputError, Reason, VeilError
@@ -60,6 +60,8 @@ def prepare(
 ) -> tuple[store.PreparePublishResponse, Token | None]:
     """Check the login, the name and the token, and change nothing. Gives the token to reuse, if any."""
     target = connection.call(connection.store.PreparePublish, store.PreparePublishRequest(name=name))
+    if isinstance(token, str) and is_token_text(token):
+        token = Token.load(token)
     if isinstance(token, Token):
         source, hint = "The token", "Leave it out, and a new token is made."
     elif token is not None and os.path.exists(token) and os.path.getsize(token):

@@ -1,19 +1,28 @@
-"""One classification session at a runner: the core's user, carried over gRPC."""
+"""One classification session at a runner: the core's user, carried over gRPC.
 
-from collections.abc import Iterator
+A session does only the work that costs nothing. What it returns is `Unpaid`, until the user pays for it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
 
 import grpc
 import numpy as np
 from numpy.typing import NDArray
 
 from veilml.connection import CALL_SECONDS, Connection
+from veilml.deadline import Deadline
+from veilml.forking import calls_under_way
+from veilml.shares import Share
 from veilml.token import Token
 from veilml_common.concurrency import parallel_map, submit
 from veilml_common.transport.links import SAMPLE_BYTES, LinkStream
 from veilml_common.transport.shapes import shape_from_message
 from veilml_core.classification import sizes
+from veilml_core.classification.release import SealedSlice
 from veilml_core.classification.scoring import Plan
 from veilml_core.classification.user import UnaryRound, User
 from veilml_core.errors import Reason, VeilError, malformed
@@ -26,6 +35,10 @@ from veilml_protos.classification_pb2_grpc import ClassificationServiceStub
 
 STREAM_SECONDS = 900.0
 CLOSE_SECONDS = 1.0
+
+Indexes = NDArray[np.intp]
+# Given a timeout, it pays for some rows and returns their class indexes. Calling it again is free.
+Unpaid = Callable[[float], Indexes]
 
 
 @dataclass
@@ -47,13 +60,19 @@ class Traffic:
         self.bytes_received += received
 
 
-class Session:
-    """Serves one thread at a time."""
+class Opening:
+    """The runner's answer to OpenSession. With the user's share, it makes a `Session`."""
 
-    def __init__(self, connection: Connection, token: Token, version: int, traffic: Traffic) -> None:
-        self._connection, self._traffic = connection, traffic
-        self._stub = ClassificationServiceStub(connection.runner_channel)
-        base_sender, key = BaseSender(), token.key.public
+    def __init__(
+        self,
+        connection: Connection,
+        token: Token,
+        version: int,
+        known_shares: Sequence[bytes],
+        traffic: Traffic,
+        deadline: Deadline,
+    ) -> None:
+        self._token, base_sender, key = token, BaseSender(), token.key.public
         request = pb.OpenSessionRequest(
             protocol_versions=[sizes.PROTOCOL_VERSION],
             owner=token.owner,
@@ -61,64 +80,119 @@ class Session:
             owner_key_id=key.key_id,
             version=version,
             point=base_sender.point,
+            known_shares=known_shares,
         )
+        call = ClassificationServiceStub(connection.runner_channel).OpenSession
         # Read it all first: decrypting a large model would hold the call open for minutes.
-        replies = list(self._stub.OpenSession(request, metadata=connection.metadata, timeout=STREAM_SECONDS))
+        replies = list(call(request, metadata=connection.metadata, timeout=deadline.limit(STREAM_SECONDS)))
         if not replies or replies[0].session.protocol_version != sizes.PROTOCOL_VERSION:
             raise malformed("The runner's answer does not begin with a session.")
-        opened = replies[0].session
-        if opened.owner_key != key.to_bytes():
+        self.header, self._parts = replies[0].session, replies[1:]
+        if self.header.owner_key != key.to_bytes():
             raise VeilError(Reason.WRONG_TOKEN, f"The token does not open {token.owner}/{token.name}.")
-        self.id, self.version = opened.session_id, opened.version
-        self.plan = Plan(shape_from_message(opened.shape))
-        self.schema_json = token.open_schema(opened.schema, opened.version, self.plan.shape)
-        base_keys = submit(base_sender.keys, self.id, opened.points, parallel_map)
-        table = open_table(
-            token.key, self.plan.shape, (reply.ciphertexts for reply in replies[1:]), parallel_map
-        )
-        receiver = OtReceiver(self.id, base_keys.result())
-        self._user, self._trees = User(self.id, self.plan, table, receiver), receiver.trees
+        if version not in (0, self.header.version):
+            raise malformed("The runner opened another version of the model.")
+        self.base_keys = submit(base_sender.keys, self.header.session_id, self.header.points, parallel_map)
         traffic.sessions += 1
         traffic.count_call(request.ByteSize(), sum(reply.ByteSize() for reply in replies), 1 + len(replies))
 
-    def by_calls(self, rows: Rows, rows_ahead: int) -> NDArray[np.intp]:
-        metadata, call, batch = (
-            self._connection.metadata,
-            UnaryRound(self._user, rows),
-            self._batch(rows, rows_ahead),
-        )
-        request = pb.ScoreRequest(batch=batch, extension=call.extension, flips=call.flips)
-        scored = self._stub.Score(request, metadata=metadata, timeout=CALL_SECONDS)
-        tables, ticket, self._trees = scored.tables, scored.ticket, b""
-        flips = call.scored(scored.hash_key, tables)
-        second = pb.DecideRequest(session_id=self.id, ticket=ticket, flips=flips)
-        decided = self._connection.retrying(
-            lambda: self._stub.Decide(second, metadata=metadata, timeout=CALL_SECONDS)
-        )
-        gates = decided.gates
-        self._traffic.count_call(
-            len(batch.trees) + len(call.extension) + len(call.flips), len(tables) + len(ticket)
-        )
-        self._traffic.count_call(len(ticket) + len(flips), len(gates) + len(decided.decoding))
-        self._traffic.sample = call.extension[:SAMPLE_BYTES]
-        return call.decided(decided.hash_key, gates, decided.decoding)
+    def decrypt_share(self, deadline: Deadline) -> Share:
+        def chunks() -> Iterator[bytes]:
+            for part in self._parts:
+                deadline.check()
+                yield part.ciphertexts
 
-    def by_stream(self, rows: Rows, rows_ahead: int) -> Iterator[NDArray[np.intp]]:
-        stream = LinkStream(pb.ClassifyRequest, self._connection.runner_name)
+        header, shape = self.header, shape_from_message(self.header.shape)
+        schema_json = self._token.open_schema(header.schema, header.version, shape)
+        table = open_table(self._token.key, shape, chunks(), parallel_map)
+        return Share(header.share_id, header.version, shape, schema_json, np.asfortranarray(table))
+
+
+class Session:
+    """Serves one `score` or `stream` at a time."""
+
+    def __init__(
+        self, connection: Connection, opening: Opening, plan: Plan, share: Share, traffic: Traffic
+    ) -> None:
+        self._connection, self._traffic = connection, traffic
+        self._stub = ClassificationServiceStub(connection.runner_channel)
+        self.id = opening.header.session_id
+        receiver = OtReceiver(self.id, opening.base_keys.result())
+        self._user, self._trees = User(self.id, plan, share.table, receiver), receiver.trees
+
+    def score(self, rows: Rows, rows_ahead: int, deadline: Deadline) -> Unpaid:
+        """Do the free half of the unary calls."""
+        exchange, batch = UnaryRound(self._user, rows), self._batch(rows, rows_ahead)
+        request = pb.ScoreRequest(batch=batch, extension=exchange.extension, flips=exchange.flips)
+        timeout = deadline.limit(CALL_SECONDS)
+        reply = self._stub.Score(request, metadata=self._connection.metadata, timeout=timeout)
+        tables, ticket, self._trees = reply.tables, reply.ticket, b""
+        sent = len(batch.trees) + len(exchange.extension) + len(exchange.flips)
+        self._traffic.count_call(sent, len(tables) + len(ticket))
+        self._traffic.sample = exchange.extension[:SAMPLE_BYTES]
+        return partial(self._decide, exchange, ticket, exchange.scored(reply.hash_key, tables))
+
+    def _decide(self, exchange: UnaryRound, ticket: bytes, flips: bytes, timeout: float) -> Indexes:
+        request = pb.DecideRequest(session_id=self.id, ticket=ticket, flips=flips)
+        reply = self._stub.Decide(request, metadata=self._connection.metadata, timeout=timeout)
+        gates = reply.gates
+        self._traffic.count_call(len(ticket) + len(flips), len(gates) + len(reply.decoding))
+        return exchange.decided(reply.hash_key, gates, reply.decoding)
+
+    def stream(self, rows: Rows, rows_ahead: int, deadline: Deadline) -> "RowStream":
+        """Start streaming many rows in the background."""
+        transport = LinkStream(pb.ClassifyRequest, self._connection.runner_name)
+        slices = self._streamed_slices(transport, rows, rows_ahead, deadline.limit(STREAM_SECONDS))
+        return RowStream(transport, slices)
+
+    def _streamed_slices(
+        self, transport: LinkStream, rows: Rows, rows_ahead: int, timeout: float
+    ) -> Iterator[Unpaid]:
         opening = pb.ClassifyRequest(batch=self._batch(rows, rows_ahead))
-        with stream.call(
-            self._stub.Classify, opening, metadata=self._connection.metadata, timeout=STREAM_SECONDS
-        ) as link:
-            yield from self._user.stream(link, rows)
-        self._trees, self._traffic.sample = b"", stream.sample
-        self._traffic.count_call(
-            stream.bytes_sent, stream.bytes_received, stream.frames_sent + stream.frames_received
-        )
+        metadata = self._connection.metadata
+        with transport.call(self._stub.Classify, opening, metadata=metadata, timeout=timeout) as link:
+            for chunk in self._user.stream(link, rows):
+                yield from (partial(self._collect, sealed) for sealed in chunk)
+        self._trees, self._traffic.sample = b"", transport.sample
+        frames = transport.frames_sent + transport.frames_received
+        self._traffic.count_call(transport.bytes_sent, transport.bytes_received, frames)
+
+    def _collect(self, sealed: SealedSlice, timeout: float) -> Indexes:
+        request = pb.CollectRequest(session_id=self.id, ticket=sealed.ticket)
+        share = self._stub.Collect(request, metadata=self._connection.metadata, timeout=timeout).index_share
+        self._traffic.count_call(len(sealed.ticket), len(share))
+        return sealed.open(share)
 
     def close(self) -> None:
-        with suppress(grpc.RpcError, ValueError):  # it expires anyway; a closed channel raises ValueError
+        # It expires anyway. A closed channel raises ValueError.
+        with suppress(grpc.RpcError, ValueError), calls_under_way:
             request = pb.CloseSessionRequest(session_id=self.id)
             self._stub.CloseSession(request, metadata=self._connection.metadata, timeout=CLOSE_SECONDS)
 
     def _batch(self, rows: Rows, rows_ahead: int) -> pb.Batch:
         return pb.Batch(session_id=self.id, rows=len(rows), rows_ahead=rows_ahead, trees=self._trees)
+
+
+class RowStream:
+    """A stream on a thread of its own, so that it never waits for payments or for whoever uses the labels."""
+
+    def __init__(self, transport: LinkStream, slices: Iterator[Unpaid]) -> None:
+        self._transport = transport
+        self._ready: SimpleQueue[Unpaid | None] = SimpleQueue()
+        self._outcome = submit(self._run, slices)
+
+    def _run(self, slices: Iterator[Unpaid]) -> None:
+        try:
+            with calls_under_way:
+                for unpaid in slices:
+                    self._ready.put(unpaid)
+        finally:
+            self._ready.put(None)
+
+    def __iter__(self) -> Iterator[Unpaid]:
+        """The slices in order, and then the error that ended the stream, if one did."""
+        yield from iter(self._ready.get, None)
+        self._outcome.result()
+
+    def cancel(self) -> None:
+        self._transport.link.abort(VeilError(Reason.UNREACHABLE, "The stream was cancelled."))

@@ -1,7 +1,6 @@
 """The runner's side of a session. Whatever the user sends, only a share of each index is ever opened."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from veilml_core.best_of_k import Route, best_of_k
 from veilml_core.channel import Channel, Link
-from veilml_core.classification import sizes
+from veilml_core.classification import release, sizes
 from veilml_core.classification.scoring import Plan, runner_shares
 from veilml_core.garbling import argmax
 from veilml_core.garbling.gates import Garbler, share_of
@@ -56,27 +55,25 @@ class Runner:
         )
         return hash_key, b"".join(tables), Pending(plan.shape.classes, plan.shape.width, rows, *secrets)
 
-    def stream(self, link: Link, rows: int, charge: Callable[[int], object]) -> None:
-        """Serve many rows. `charge` is called for each chunk before any of its work."""
+    def stream(self, link: Link, rows: int, seal: release.Seal) -> None:
+        """Serve many rows. The user is left with sealed tickets, and no label; see `release`."""
         keys = OtKeys(self._session, sender=self._sender)
         if sizes.ots(self.plan, Route.LOOKUPS)[1]:
             keys = link.run(partial(reverse_ot, keys=keys))
         counts = [span.stop - span.start for span in sizes.chunks(self.plan, rows)]
         for _ in link.map(
-            (partial(self._chunk, keys, count, charge) for count in counts), sizes.lanes(self.plan)
+            (partial(self._chunk, keys, count, seal) for count in counts), sizes.lanes(self.plan)
         ):
             pass
 
-    def _chunk(self, keys: OtKeys, rows: int, charge: Callable[[int], object], channel: Channel) -> None:
+    def _chunk(self, keys: OtKeys, rows: int, seal: release.Seal, channel: Channel) -> None:
         party, plan = Party(channel, keys, holds=True), self.plan
         runners, users = sizes.ots(plan, Route.LOOKUPS)
         party.reserve(runners * rows, users * rows)
         zero_keys = party.offer((plan.ots_per_row * rows,))
-        with channel.idle():
-            charge(rows)
         shares = runner_shares(plan, rows, self._by_class, zero_keys, party.delta, party.own_hash, party.send)
         tags = argmax.index_tags(plan.shape.classes)
-        party.send(pack_bits(best_of_k(party, plan.ring, shares, tags, Route.LOOKUPS)))
+        release.send_tickets(party, best_of_k(party, plan.ring, shares, tags, Route.LOOKUPS), seal)
 
 
 def decide(pending: Pending, flips: bytes, hash_key: bytes | None = None) -> tuple[bytes, bytes, bytes]:

@@ -9,19 +9,15 @@ from numpy.typing import NDArray
 from veilml_core.best_of_k import Route, best_of_k
 from veilml_core.channel import Channel, Link, Reader
 from veilml_core.classification import sizes
+from veilml_core.classification.release import SealedSlice, open_indexes, receive_tickets
 from veilml_core.classification.scoring import Plan, UserScores
 from veilml_core.garbling import argmax
 from veilml_core.garbling.gates import Evaluator, share_of
 from veilml_core.ot.extension import OtReceiver
-from veilml_core.ot.pools import packed_size, unpack_bits
 from veilml_core.party import OtKeys, Party, reverse_ot
-from veilml_core.ring import Bits, Buffer, Elements
+from veilml_core.ring import Elements
 from veilml_core.shape import Rows
 from veilml_core.symmetric import BLOCK, Hasher
-
-
-def _open_indexes(share: Bits, runners_share: Buffer) -> NDArray[np.intp]:
-    return (1 << np.arange(len(share))) @ (share ^ unpack_bits(runners_share, share.shape))
 
 
 class User:
@@ -32,15 +28,15 @@ class User:
         self.by_class = np.ascontiguousarray(table.T)
         self.tags = argmax.index_tags(plan.shape.classes)
 
-    def stream(self, link: Link, rows: Rows) -> Iterator[NDArray[np.intp]]:
-        """The class indexes of many rows, chunk by chunk."""
+    def stream(self, link: Link, rows: Rows) -> Iterator[list[SealedSlice]]:
+        """Many rows' class indexes, chunk by chunk, each in slices that are still to be paid for."""
         keys = OtKeys(self.session, receiver=self.receiver)
         if sizes.ots(self.plan, Route.LOOKUPS)[1]:
             keys = link.run(partial(reverse_ot, keys=keys))
         tasks = (partial(self._chunk, keys, rows[span]) for span in sizes.chunks(self.plan, len(rows)))
         return link.map(tasks, sizes.lanes(self.plan))
 
-    def _chunk(self, keys: OtKeys, rows: Rows, channel: Channel) -> NDArray[np.intp]:
+    def _chunk(self, keys: OtKeys, rows: Rows, channel: Channel) -> list[SealedSlice]:
         party, scores = Party(channel, keys, holds=False), UserScores(self.plan, rows)
         runners, users = sizes.ots(self.plan, Route.LOOKUPS)
         party.reserve(runners * len(rows), users * len(rows))
@@ -48,7 +44,7 @@ class User:
         party.flush()
         shares = scores.shares(self.by_class, chosen, party.their_hash, party.receive)
         index = best_of_k(party, self.plan.ring, shares, self.tags, Route.LOOKUPS)
-        return _open_indexes(index, party.receive(packed_size(index.size)))
+        return receive_tickets(party, index)
 
 
 class UnaryRound:
@@ -75,7 +71,7 @@ class UnaryRound:
         evaluator = Evaluator(_hasher(hash_key), reader.read)
         index = argmax.argmax(evaluator, evaluator.known(self._bits), self._keys, self._user.tags)
         reader.finish()
-        return _open_indexes(share_of(index), decoding)
+        return open_indexes(share_of(index), decoding)
 
 
 def _hasher(key: bytes) -> Hasher:

@@ -26,7 +26,7 @@ from veilml_protos import frame_pb2 as veilml_dot_v1_dot_frame__pb2
 from veilml_protos import shape_pb2 as veilml_dot_v1_dot_shape__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilml/v1/classification.proto\x12\tveilml.v1\x1a\x15veilml/v1/frame.proto\x1a\x15veilml/v1/shape.proto\"\x82\x01\n\x12OpenSessionRequest\x12\x19\n\x11protocol_versions\x18\x01 \x03(\r\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\r\n\x05point\x18\x06 \x01(\x0c\"\xb2\x01\n\x07Session\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x12\n\nsession_id\x18\x02 \x01(\x0c\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06schema\x18\x04 \x01(\x0c\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x06 \x01(\x0c\x12\x0e\n\x06points\x18\x07 \x01(\x0c\x12\x14\n\x0cidle_seconds\x18\x08 \x01(\r\"[\n\x13OpenSessionResponse\x12%\n\x07session\x18\x01 \x01(\x0b\x32\x12.veilml.v1.SessionH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"L\n\x05\x42\x61tch\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0c\n\x04rows\x18\x02 \x01(\r\x12\x12\n\nrows_ahead\x18\x03 \x01(\x04\x12\r\n\x05trees\x18\x04 \x01(\x0c\"Q\n\x0cScoreRequest\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Batch\x12\x11\n\textension\x18\x02 \x01(\x0c\x12\r\n\x05\x66lips\x18\x03 \x01(\x0c\"A\n\rScoreResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\x0e\n\x06tables\x18\x02 \x01(\x0c\x12\x0e\n\x06ticket\x18\x03 \x01(\x0c\"B\n\rDecideRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\x12\r\n\x05\x66lips\x18\x03 \x01(\x0c\"C\n\x0e\x44\x65\x63ideResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\r\n\x05gates\x18\x02 \x01(\x0c\x12\x10\n\x08\x64\x65\x63oding\x18\x03 \x01(\x0c\"_\n\x0f\x43lassifyRequest\x12!\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.BatchH\x00\x12!\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x10.veilml.v1.FrameH\x00\x42\x06\n\x04part\"3\n\x10\x43lassifyResponse\x12\x1f\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Frame\")\n\x13\x43loseSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\"\x16\n\x14\x43loseSessionResponse2\xfc\x02\n\x15\x43lassificationService\x12N\n\x0bOpenSession\x12\x1d.veilml.v1.OpenSessionRequest\x1a\x1e.veilml.v1.OpenSessionResponse0\x01\x12:\n\x05Score\x12\x17.veilml.v1.ScoreRequest\x1a\x18.veilml.v1.ScoreResponse\x12=\n\x06\x44\x65\x63ide\x12\x18.veilml.v1.DecideRequest\x1a\x19.veilml.v1.DecideResponse\x12G\n\x08\x43lassify\x12\x1a.veilml.v1.ClassifyRequest\x1a\x1b.veilml.v1.ClassifyResponse(\x01\x30\x01\x12O\n\x0c\x43loseSession\x12\x1e.veilml.v1.CloseSessionRequest\x1a\x1f.veilml.v1.CloseSessionResponseBM\n\tveilml.v1B\x13\x43lassificationProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilml/v1/classification.proto\x12\tveilml.v1\x1a\x15veilml/v1/frame.proto\x1a\x15veilml/v1/shape.proto\"\x98\x01\n\x12OpenSessionRequest\x12\x19\n\x11protocol_versions\x18\x01 \x03(\r\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\r\n\x05point\x18\x06 \x01(\x0c\x12\x14\n\x0cknown_shares\x18\x07 \x03(\x0c\"\xc4\x01\n\x07Session\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x12\n\nsession_id\x18\x02 \x01(\x0c\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06schema\x18\x04 \x01(\x0c\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x06 \x01(\x0c\x12\x0e\n\x06points\x18\x07 \x01(\x0c\x12\x14\n\x0cidle_seconds\x18\x08 \x01(\r\x12\x10\n\x08share_id\x18\t \x01(\x0c\"[\n\x13OpenSessionResponse\x12%\n\x07session\x18\x01 \x01(\x0b\x32\x12.veilml.v1.SessionH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"L\n\x05\x42\x61tch\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0c\n\x04rows\x18\x02 \x01(\r\x12\x12\n\nrows_ahead\x18\x03 \x01(\x04\x12\r\n\x05trees\x18\x04 \x01(\x0c\"Q\n\x0cScoreRequest\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Batch\x12\x11\n\textension\x18\x02 \x01(\x0c\x12\r\n\x05\x66lips\x18\x03 \x01(\x0c\"A\n\rScoreResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\x0e\n\x06tables\x18\x02 \x01(\x0c\x12\x0e\n\x06ticket\x18\x03 \x01(\x0c\"B\n\rDecideRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\x12\r\n\x05\x66lips\x18\x03 \x01(\x0c\"C\n\x0e\x44\x65\x63ideResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\r\n\x05gates\x18\x02 \x01(\x0c\x12\x10\n\x08\x64\x65\x63oding\x18\x03 \x01(\x0c\"_\n\x0f\x43lassifyRequest\x12!\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.BatchH\x00\x12!\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x10.veilml.v1.FrameH\x00\x42\x06\n\x04part\"3\n\x10\x43lassifyResponse\x12\x1f\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Frame\"4\n\x0e\x43ollectRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\"&\n\x0f\x43ollectResponse\x12\x13\n\x0bindex_share\x18\x01 \x01(\x0c\")\n\x13\x43loseSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\"\x16\n\x14\x43loseSessionResponse2\xbe\x03\n\x15\x43lassificationService\x12N\n\x0bOpenSession\x12\x1d.veilml.v1.OpenSessionRequest\x1a\x1e.veilml.v1.OpenSessionResponse0\x01\x12:\n\x05Score\x12\x17.veilml.v1.ScoreRequest\x1a\x18.veilml.v1.ScoreResponse\x12=\n\x06\x44\x65\x63ide\x12\x18.veilml.v1.DecideRequest\x1a\x19.veilml.v1.DecideResponse\x12G\n\x08\x43lassify\x12\x1a.veilml.v1.ClassifyRequest\x1a\x1b.veilml.v1.ClassifyResponse(\x01\x30\x01\x12@\n\x07\x43ollect\x12\x19.veilml.v1.CollectRequest\x1a\x1a.veilml.v1.CollectResponse\x12O\n\x0c\x43loseSession\x12\x1e.veilml.v1.CloseSessionRequest\x1a\x1f.veilml.v1.CloseSessionResponseBM\n\tveilml.v1B\x13\x43lassificationProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,29 +35,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\tveilml.v1B\023ClassificationProtoP\001Z\035veilml/gen/veilml/v1;veilmlv1\252\002\tVeilml.V1'
   _globals['_OPENSESSIONREQUEST']._serialized_start=92
-  _globals['_OPENSESSIONREQUEST']._serialized_end=222
-  _globals['_SESSION']._serialized_start=225
-  _globals['_SESSION']._serialized_end=403
-  _globals['_OPENSESSIONRESPONSE']._serialized_start=405
-  _globals['_OPENSESSIONRESPONSE']._serialized_end=496
-  _globals['_BATCH']._serialized_start=498
-  _globals['_BATCH']._serialized_end=574
-  _globals['_SCOREREQUEST']._serialized_start=576
-  _globals['_SCOREREQUEST']._serialized_end=657
-  _globals['_SCORERESPONSE']._serialized_start=659
-  _globals['_SCORERESPONSE']._serialized_end=724
-  _globals['_DECIDEREQUEST']._serialized_start=726
-  _globals['_DECIDEREQUEST']._serialized_end=792
-  _globals['_DECIDERESPONSE']._serialized_start=794
-  _globals['_DECIDERESPONSE']._serialized_end=861
-  _globals['_CLASSIFYREQUEST']._serialized_start=863
-  _globals['_CLASSIFYREQUEST']._serialized_end=958
-  _globals['_CLASSIFYRESPONSE']._serialized_start=960
-  _globals['_CLASSIFYRESPONSE']._serialized_end=1011
-  _globals['_CLOSESESSIONREQUEST']._serialized_start=1013
-  _globals['_CLOSESESSIONREQUEST']._serialized_end=1054
-  _globals['_CLOSESESSIONRESPONSE']._serialized_start=1056
-  _globals['_CLOSESESSIONRESPONSE']._serialized_end=1078
-  _globals['_CLASSIFICATIONSERVICE']._serialized_start=1081
-  _globals['_CLASSIFICATIONSERVICE']._serialized_end=1461
+  _globals['_OPENSESSIONREQUEST']._serialized_end=244
+  _globals['_SESSION']._serialized_start=247
+  _globals['_SESSION']._serialized_end=443
+  _globals['_OPENSESSIONRESPONSE']._serialized_start=445
+  _globals['_OPENSESSIONRESPONSE']._serialized_end=536
+  _globals['_BATCH']._serialized_start=538
+  _globals['_BATCH']._serialized_end=614
+  _globals['_SCOREREQUEST']._serialized_start=616
+  _globals['_SCOREREQUEST']._serialized_end=697
+  _globals['_SCORERESPONSE']._serialized_start=699
+  _globals['_SCORERESPONSE']._serialized_end=764
+  _globals['_DECIDEREQUEST']._serialized_start=766
+  _globals['_DECIDEREQUEST']._serialized_end=832
+  _globals['_DECIDERESPONSE']._serialized_start=834
+  _globals['_DECIDERESPONSE']._serialized_end=901
+  _globals['_CLASSIFYREQUEST']._serialized_start=903
+  _globals['_CLASSIFYREQUEST']._serialized_end=998
+  _globals['_CLASSIFYRESPONSE']._serialized_start=1000
+  _globals['_CLASSIFYRESPONSE']._serialized_end=1051
+  _globals['_COLLECTREQUEST']._serialized_start=1053
+  _globals['_COLLECTREQUEST']._serialized_end=1105
+  _globals['_COLLECTRESPONSE']._serialized_start=1107
+  _globals['_COLLECTRESPONSE']._serialized_end=1145
+  _globals['_CLOSESESSIONREQUEST']._serialized_start=1147
+  _globals['_CLOSESESSIONREQUEST']._serialized_end=1188
+  _globals['_CLOSESESSIONRESPONSE']._serialized_start=1190
+  _globals['_CLOSESESSIONRESPONSE']._serialized_end=1212
+  _globals['_CLASSIFICATIONSERVICE']._serialized_start=1215
+  _globals['_CLASSIFICATIONSERVICE']._serialized_end=1661
 # @@protoc_insertion_point(module_scope)

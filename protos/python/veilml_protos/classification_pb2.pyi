@@ -32,6 +32,7 @@ class OpenSessionRequest(_message.Message):
     OWNER_KEY_ID_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     POINT_FIELD_NUMBER: _builtins.int
+    KNOWN_SHARES_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     name: _builtins.str
     owner_key_id: _builtins.str
@@ -44,6 +45,10 @@ class OpenSessionRequest(_message.Message):
     def protocol_versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The protocol versions that the client speaks. The runner picks the highest that it shares."""
 
+    @_builtins.property
+    def known_shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The ids of up to 16 shares that the client has kept from earlier sessions."""
+
     def __init__(
         self,
         *,
@@ -53,10 +58,11 @@ class OpenSessionRequest(_message.Message):
         owner_key_id: _builtins.str = ...,
         version: _builtins.int = ...,
         point: _builtins.bytes = ...,
+        known_shares: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "owner", b"owner", "owner_key_id", b"owner_key_id", "point", b"point", "protocol_versions", b"protocol_versions", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["known_shares", b"known_shares", "name", b"name", "owner", b"owner", "owner_key_id", b"owner_key_id", "point", b"point", "protocol_versions", b"protocol_versions", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -76,6 +82,7 @@ class Session(_message.Message):
     OWNER_KEY_FIELD_NUMBER: _builtins.int
     POINTS_FIELD_NUMBER: _builtins.int
     IDLE_SECONDS_FIELD_NUMBER: _builtins.int
+    SHARE_ID_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     session_id: _builtins.bytes
     version: _builtins.int
@@ -87,6 +94,10 @@ class Session(_message.Message):
     """Two Ed25519 points for each of the 128 base OTs."""
     idle_seconds: _builtins.int
     """The session expires after this long without a call."""
+    share_id: _builtins.bytes
+    """Names this account's share of this version. If it is among the request's `known_shares`, the
+    schema and the ciphertexts are left out.
+    """
     @_builtins.property
     def shape(self) -> _shape_pb2.Shape: ...
     def __init__(
@@ -100,10 +111,11 @@ class Session(_message.Message):
         owner_key: _builtins.bytes = ...,
         points: _builtins.bytes = ...,
         idle_seconds: _builtins.int = ...,
+        share_id: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["idle_seconds", b"idle_seconds", "owner_key", b"owner_key", "points", b"points", "protocol_version", b"protocol_version", "schema", b"schema", "session_id", b"session_id", "shape", b"shape", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["idle_seconds", b"idle_seconds", "owner_key", b"owner_key", "points", b"points", "protocol_version", b"protocol_version", "schema", b"schema", "session_id", b"session_id", "shape", b"shape", "share_id", b"share_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -328,6 +340,52 @@ class ClassifyResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ClassifyResponse: _TypeAlias = ClassifyResponse  # noqa: Y015
+
+@_typing.final
+class CollectRequest(_message.Message):
+    """A ticket from a stream. It is good for 15 minutes, even if its session has ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    TICKET_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.bytes
+    ticket: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.bytes = ...,
+        ticket: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id", "ticket", b"ticket"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CollectRequest: _TypeAlias = CollectRequest  # noqa: Y015
+
+@_typing.final
+class CollectResponse(_message.Message):
+    """What the ticket held."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_SHARE_FIELD_NUMBER: _builtins.int
+    index_share: _builtins.bytes
+    """The runner's XOR share of each row's class index, in the order [index bit][row]."""
+    def __init__(
+        self,
+        *,
+        index_share: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["index_share", b"index_share"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CollectResponse: _TypeAlias = CollectResponse  # noqa: Y015
 
 @_typing.final
 class CloseSessionRequest(_message.Message):

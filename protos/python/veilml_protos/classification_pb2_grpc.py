@@ -57,6 +57,11 @@ class ClassificationServiceStub:
                 request_serializer=veilml_dot_v1_dot_classification__pb2.ClassifyRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_classification__pb2.ClassifyResponse.FromString,
                 _registered_method=True)
+        self.Collect = channel.unary_unary(
+                '/veilml.v1.ClassificationService/Collect',
+                request_serializer=veilml_dot_v1_dot_classification__pb2.CollectRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_classification__pb2.CollectResponse.FromString,
+                _registered_method=True)
         self.CloseSession = channel.unary_unary(
                 '/veilml.v1.ClassificationService/CloseSession',
                 request_serializer=veilml_dot_v1_dot_classification__pb2.CloseSessionRequest.SerializeToString,
@@ -85,14 +90,23 @@ class ClassificationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Decide(self, request, context):
-        """Charges the rows, and garbles the circuit that finds each row's best score.
+        """Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
+        request is free.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Classify(self, request_iterator, context):
-        """Scores and decides many rows by lookups, with several chunks in flight.
+        """Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
+        leaves the user with a ticket for each slice of the rows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Collect(self, request, context):
+        """Charges one slice of a stream's rows, and releases their labels. Repeating it is free.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -127,6 +141,11 @@ def add_ClassificationServiceServicer_to_server(servicer, server):
                     servicer.Classify,
                     request_deserializer=veilml_dot_v1_dot_classification__pb2.ClassifyRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_classification__pb2.ClassifyResponse.SerializeToString,
+            ),
+            'Collect': grpc.unary_unary_rpc_method_handler(
+                    servicer.Collect,
+                    request_deserializer=veilml_dot_v1_dot_classification__pb2.CollectRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_classification__pb2.CollectResponse.SerializeToString,
             ),
             'CloseSession': grpc.unary_unary_rpc_method_handler(
                     servicer.CloseSession,
@@ -245,6 +264,33 @@ class ClassificationService:
             '/veilml.v1.ClassificationService/Classify',
             veilml_dot_v1_dot_classification__pb2.ClassifyRequest.SerializeToString,
             veilml_dot_v1_dot_classification__pb2.ClassifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Collect(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ClassificationService/Collect',
+            veilml_dot_v1_dot_classification__pb2.CollectRequest.SerializeToString,
+            veilml_dot_v1_dot_classification__pb2.CollectResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -24,9 +24,15 @@ class ClassificationServiceStub:
     Score: _grpc.UnaryUnaryMultiCallable[_classification_pb2.ScoreRequest, _classification_pb2.ScoreResponse]
     """Leaves both sides with additive shares of each row's scores."""
     Decide: _grpc.UnaryUnaryMultiCallable[_classification_pb2.DecideRequest, _classification_pb2.DecideResponse]
-    """Charges the rows, and garbles the circuit that finds each row's best score."""
+    """Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
+    request is free.
+    """
     Classify: _grpc.StreamStreamMultiCallable[_classification_pb2.ClassifyRequest, _classification_pb2.ClassifyResponse]
-    """Scores and decides many rows by lookups, with several chunks in flight."""
+    """Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
+    leaves the user with a ticket for each slice of the rows.
+    """
+    Collect: _grpc.UnaryUnaryMultiCallable[_classification_pb2.CollectRequest, _classification_pb2.CollectResponse]
+    """Charges one slice of a stream's rows, and releases their labels. Repeating it is free."""
     CloseSession: _grpc.UnaryUnaryMultiCallable[_classification_pb2.CloseSessionRequest, _classification_pb2.CloseSessionResponse]
     """Forgets a session before it expires."""
 
@@ -58,7 +64,9 @@ class ClassificationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _classification_pb2.DecideRequest,
         context: _grpc.ServicerContext,
     ) -> _classification_pb2.DecideResponse:
-        """Charges the rows, and garbles the circuit that finds each row's best score."""
+        """Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
+        request is free.
+        """
 
     @_abc_1.abstractmethod
     def Classify(
@@ -66,7 +74,17 @@ class ClassificationServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _abc.Iterator[_classification_pb2.ClassifyRequest],
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_classification_pb2.ClassifyResponse]:
-        """Scores and decides many rows by lookups, with several chunks in flight."""
+        """Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
+        leaves the user with a ticket for each slice of the rows.
+        """
+
+    @_abc_1.abstractmethod
+    def Collect(
+        self,
+        request: _classification_pb2.CollectRequest,
+        context: _grpc.ServicerContext,
+    ) -> _classification_pb2.CollectResponse:
+        """Charges one slice of a stream's rows, and releases their labels. Repeating it is free."""
 
     @_abc_1.abstractmethod
     def CloseSession(

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from veilml_protos import shape_pb2 as veilml_dot_v1_dot_shape__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aveilml/v1/key_holder.proto\x12\tveilml.v1\x1a\x15veilml/v1/shape.proto\"h\n\x0eReblindRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\"\x95\x01\n\rReblindHeader\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0e\n\x06schema\x18\x03 \x01(\x0c\x12\x1f\n\x05shape\x18\x04 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x05 \x01(\x0c\x12\x0c\n\x04seed\x18\x06 \x01(\x0c\x12\x0f\n\x07\x61\x63\x63ount\x18\x07 \x01(\t\"\\\n\x0fReblindResponse\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.veilml.v1.ReblindHeaderH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"\x16\n\x14GetSealingKeyRequest\"$\n\x15GetSealingKeyResponse\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x32\xaa\x01\n\x10KeyHolderService\x12\x42\n\x07Reblind\x12\x19.veilml.v1.ReblindRequest\x1a\x1a.veilml.v1.ReblindResponse0\x01\x12R\n\rGetSealingKey\x12\x1f.veilml.v1.GetSealingKeyRequest\x1a .veilml.v1.GetSealingKeyResponseBH\n\tveilml.v1B\x0eKeyHolderProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aveilml/v1/key_holder.proto\x12\tveilml.v1\x1a\x15veilml/v1/shape.proto\"~\n\x0eReblindRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\x14\n\x0cknown_shares\x18\x06 \x03(\x0c\"\xa7\x01\n\rReblindHeader\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0e\n\x06schema\x18\x03 \x01(\x0c\x12\x1f\n\x05shape\x18\x04 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x05 \x01(\x0c\x12\x0c\n\x04seed\x18\x06 \x01(\x0c\x12\x0f\n\x07\x61\x63\x63ount\x18\x07 \x01(\t\x12\x10\n\x08share_id\x18\x08 \x01(\x0c\"\\\n\x0fReblindResponse\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.veilml.v1.ReblindHeaderH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"\x16\n\x14GetSealingKeyRequest\"$\n\x15GetSealingKeyResponse\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x32\xaa\x01\n\x10KeyHolderService\x12\x42\n\x07Reblind\x12\x19.veilml.v1.ReblindRequest\x1a\x1a.veilml.v1.ReblindResponse0\x01\x12R\n\rGetSealingKey\x12\x1f.veilml.v1.GetSealingKeyRequest\x1a .veilml.v1.GetSealingKeyResponseBH\n\tveilml.v1B\x0eKeyHolderProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,15 +34,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\tveilml.v1B\016KeyHolderProtoP\001Z\035veilml/gen/veilml/v1;veilmlv1\252\002\tVeilml.V1'
   _globals['_REBLINDREQUEST']._serialized_start=64
-  _globals['_REBLINDREQUEST']._serialized_end=168
-  _globals['_REBLINDHEADER']._serialized_start=171
-  _globals['_REBLINDHEADER']._serialized_end=320
-  _globals['_REBLINDRESPONSE']._serialized_start=322
-  _globals['_REBLINDRESPONSE']._serialized_end=414
-  _globals['_GETSEALINGKEYREQUEST']._serialized_start=416
-  _globals['_GETSEALINGKEYREQUEST']._serialized_end=438
-  _globals['_GETSEALINGKEYRESPONSE']._serialized_start=440
-  _globals['_GETSEALINGKEYRESPONSE']._serialized_end=476
-  _globals['_KEYHOLDERSERVICE']._serialized_start=479
-  _globals['_KEYHOLDERSERVICE']._serialized_end=649
+  _globals['_REBLINDREQUEST']._serialized_end=190
+  _globals['_REBLINDHEADER']._serialized_start=193
+  _globals['_REBLINDHEADER']._serialized_end=360
+  _globals['_REBLINDRESPONSE']._serialized_start=362
+  _globals['_REBLINDRESPONSE']._serialized_end=454
+  _globals['_GETSEALINGKEYREQUEST']._serialized_start=456
+  _globals['_GETSEALINGKEYREQUEST']._serialized_end=478
+  _globals['_GETSEALINGKEYRESPONSE']._serialized_start=480
+  _globals['_GETSEALINGKEYRESPONSE']._serialized_end=516
+  _globals['_KEYHOLDERSERVICE']._serialized_start=519
+  _globals['_KEYHOLDERSERVICE']._serialized_end=689
 # @@protoc_insertion_point(module_scope)

@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from veilml_protos import shape_pb2 as _shape_pb2
 import builtins as _builtins
 import sys
@@ -28,6 +30,7 @@ class ReblindRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     OWNER_KEY_ID_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    KNOWN_SHARES_FIELD_NUMBER: _builtins.int
     credential: _builtins.str
     """The user's credential."""
     owner: _builtins.str
@@ -36,6 +39,10 @@ class ReblindRequest(_message.Message):
     """The id of the token's public key."""
     version: _builtins.int
     """The newest under that key, if 0."""
+    @_builtins.property
+    def known_shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The ids of shares that the user already has."""
+
     def __init__(
         self,
         *,
@@ -44,10 +51,11 @@ class ReblindRequest(_message.Message):
         name: _builtins.str = ...,
         owner_key_id: _builtins.str = ...,
         version: _builtins.int = ...,
+        known_shares: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "name", b"name", "owner", b"owner", "owner_key_id", b"owner_key_id", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "known_shares", b"known_shares", "name", b"name", "owner", b"owner", "owner_key_id", b"owner_key_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -66,6 +74,7 @@ class ReblindHeader(_message.Message):
     OWNER_KEY_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
+    SHARE_ID_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     model_id: _builtins.str
     """Names this version in leases."""
@@ -73,9 +82,11 @@ class ReblindHeader(_message.Message):
     owner_key: _builtins.bytes
     """The owner's Paillier modulus, big-endian."""
     seed: _builtins.bytes
-    """The seed s1 of the fresh mask. It must never reach the user."""
+    """The seed s1 of the user's mask. It must never reach the user."""
     account: _builtins.str
     """The account behind the credential."""
+    share_id: _builtins.bytes
+    """Names the user's share. If the user has it, the schema and the ciphertexts are left out."""
     @_builtins.property
     def shape(self) -> _shape_pb2.Shape: ...
     def __init__(
@@ -88,10 +99,11 @@ class ReblindHeader(_message.Message):
         owner_key: _builtins.bytes = ...,
         seed: _builtins.bytes = ...,
         account: _builtins.str = ...,
+        share_id: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "model_id", b"model_id", "owner_key", b"owner_key", "schema", b"schema", "seed", b"seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "model_id", b"model_id", "owner_key", b"owner_key", "schema", b"schema", "seed", b"seed", "shape", b"shape", "share_id", b"share_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -52,7 +52,7 @@ class KeyHolderServiceServicer:
     """
 
     def Reblind(self, request, context):
-        """Checks the user's grant at the model-store, then swaps the model's stored mask for a fresh one.
+        """Checks the user's grant at the model-store, then swaps the model's stored mask for the user's own.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

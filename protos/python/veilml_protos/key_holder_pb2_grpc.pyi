@@ -17,7 +17,7 @@ class KeyHolderServiceStub:
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     Reblind: _grpc.UnaryStreamMultiCallable[_key_holder_pb2.ReblindRequest, _key_holder_pb2.ReblindResponse]
-    """Checks the user's grant at the model-store, then swaps the model's stored mask for a fresh one."""
+    """Checks the user's grant at the model-store, then swaps the model's stored mask for the user's own."""
     GetSealingKey: _grpc.UnaryUnaryMultiCallable[_key_holder_pb2.GetSealingKeyRequest, _key_holder_pb2.GetSealingKeyResponse]
     """Returns the key under which runners seal sessions."""
 
@@ -30,7 +30,7 @@ class KeyHolderServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _key_holder_pb2.ReblindRequest,
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_key_holder_pb2.ReblindResponse]:
-        """Checks the user's grant at the model-store, then swaps the model's stored mask for a fresh one."""
+        """Checks the user's grant at the model-store, then swaps the model's stored mask for the user's own."""
 
     @_abc_1.abstractmethod
     def GetSealingKey(

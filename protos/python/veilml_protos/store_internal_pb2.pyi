@@ -366,6 +366,63 @@ class LeaseResponse(_message.Message):
 Global___LeaseResponse: _TypeAlias = LeaseResponse  # noqa: Y015
 
 @_typing.final
+class ChargeRequest(_message.Message):
+    """Rows that are about to be served. All are taken, or the call fails."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CREDENTIAL_FIELD_NUMBER: _builtins.int
+    MODEL_ID_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    PAYMENT_ID_FIELD_NUMBER: _builtins.int
+    credential: _builtins.str
+    model_id: _builtins.str
+    rows: _builtins.int
+    payment_id: _builtins.bytes
+    """32 bytes that name the labels being bought. The store remembers them for an hour."""
+    def __init__(
+        self,
+        *,
+        credential: _builtins.str = ...,
+        model_id: _builtins.str = ...,
+        rows: _builtins.int = ...,
+        payment_id: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "model_id", b"model_id", "payment_id", b"payment_id", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChargeRequest: _TypeAlias = ChargeRequest  # noqa: Y015
+
+@_typing.final
+class ChargeResponse(_message.Message):
+    """The outcome of a charge."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPEATED_FIELD_NUMBER: _builtins.int
+    REMAINING_FIELD_NUMBER: _builtins.int
+    repeated: _builtins.bool
+    """Whether the payment had been made before."""
+    remaining: _builtins.int
+    """The rows still in the budget, unless it is a repeat."""
+    def __init__(
+        self,
+        *,
+        repeated: _builtins.bool = ...,
+        remaining: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["remaining", b"remaining", "repeated", b"repeated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChargeResponse: _TypeAlias = ChargeResponse  # noqa: Y015
+
+@_typing.final
 class ReturnRowsRequest(_message.Message):
     """Rows of leases that have ended."""
 

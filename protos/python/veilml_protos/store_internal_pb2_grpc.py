@@ -56,6 +56,11 @@ class StoreInternalServiceStub:
                 request_serializer=veilml_dot_v1_dot_store__internal__pb2.LeaseRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_store__internal__pb2.LeaseResponse.FromString,
                 _registered_method=True)
+        self.Charge = channel.unary_unary(
+                '/veilml.v1.StoreInternalService/Charge',
+                request_serializer=veilml_dot_v1_dot_store__internal__pb2.ChargeRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_store__internal__pb2.ChargeResponse.FromString,
+                _registered_method=True)
         self.ReturnRows = channel.unary_unary(
                 '/veilml.v1.StoreInternalService/ReturnRows',
                 request_serializer=veilml_dot_v1_dot_store__internal__pb2.ReturnRowsRequest.SerializeToString,
@@ -101,6 +106,13 @@ class StoreInternalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Charge(self, request, context):
+        """Runners only. Takes rows from the budget for one payment. Repeating it takes no more.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReturnRows(self, request, context):
         """Runners only. Hands back rows that were leased and not served. It must never be repeated.
         """
@@ -137,6 +149,11 @@ def add_StoreInternalServiceServicer_to_server(servicer, server):
                     servicer.Lease,
                     request_deserializer=veilml_dot_v1_dot_store__internal__pb2.LeaseRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_store__internal__pb2.LeaseResponse.SerializeToString,
+            ),
+            'Charge': grpc.unary_unary_rpc_method_handler(
+                    servicer.Charge,
+                    request_deserializer=veilml_dot_v1_dot_store__internal__pb2.ChargeRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_store__internal__pb2.ChargeResponse.SerializeToString,
             ),
             'ReturnRows': grpc.unary_unary_rpc_method_handler(
                     servicer.ReturnRows,
@@ -259,6 +276,33 @@ class StoreInternalService:
             '/veilml.v1.StoreInternalService/Lease',
             veilml_dot_v1_dot_store__internal__pb2.LeaseRequest.SerializeToString,
             veilml_dot_v1_dot_store__internal__pb2.LeaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Charge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.StoreInternalService/Charge',
+            veilml_dot_v1_dot_store__internal__pb2.ChargeRequest.SerializeToString,
+            veilml_dot_v1_dot_store__internal__pb2.ChargeResponse.FromString,
             options,
             channel_credentials,
             insecure,

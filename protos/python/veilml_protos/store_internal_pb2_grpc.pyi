@@ -26,6 +26,8 @@ class StoreInternalServiceStub:
     """Key-holder only. Sends a version as it was uploaded."""
     Lease: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.LeaseRequest, _store_internal_pb2.LeaseResponse]
     """Runners only. Checks a credential and its grant, and takes rows from the budget."""
+    Charge: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.ChargeRequest, _store_internal_pb2.ChargeResponse]
+    """Runners only. Takes rows from the budget for one payment. Repeating it takes no more."""
     ReturnRows: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.ReturnRowsRequest, _store_internal_pb2.ReturnRowsResponse]
     """Runners only. Hands back rows that were leased and not served. It must never be repeated."""
     GetEpoch: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.GetEpochRequest, _store_internal_pb2.GetEpochResponse]
@@ -67,6 +69,14 @@ class StoreInternalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _store_internal_pb2.LeaseResponse:
         """Runners only. Checks a credential and its grant, and takes rows from the budget."""
+
+    @_abc_1.abstractmethod
+    def Charge(
+        self,
+        request: _store_internal_pb2.ChargeRequest,
+        context: _grpc.ServicerContext,
+    ) -> _store_internal_pb2.ChargeResponse:
+        """Runners only. Takes rows from the budget for one payment. Repeating it takes no more."""
 
     @_abc_1.abstractmethod
     def ReturnRows(

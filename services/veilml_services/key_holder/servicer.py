@@ -1,13 +1,20 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from veilml_common.transport.shapes import shape_from_message
-from veilml_common.transport.status import translated
 from veilml_core.paillier import PublicKey
-from veilml_core.sealed_model import ModelContext, ciphertext_count, open_mask_key, reblind
+from veilml_core.sealed_model import (
+    ModelContext,
+    ciphertext_count,
+    open_mask_key,
+    reblind,
+    share_id,
+    user_seed,
+)
 from veilml_protos import key_holder_pb2 as pb
 from veilml_protos.store_internal_pb2 import AuthorizeRequest, ReadModelRequest, StoredModel
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
@@ -15,6 +22,7 @@ from veilml_services.common.callers import (
     ForService,
     ServiceCaller,
 )
+from veilml_services.common.dependencies import calling
 from veilml_services.common.roles import RUNNER
 from veilml_services.key_holder.keyring import Keyring
 
@@ -57,38 +65,52 @@ class KeyHolder:
             owner_key_id=request.owner_key_id,
             version=request.version,
         )
-        with translated("the model-store"):
+        with calling("the model-store"):
             allowed = self._store.Authorize(wish, timeout=AUTHORIZE_SECONDS)
-            model, chunks = self._open(allowed.model_id)
-            seed, reblinded = reblind(model.mask_key, model.context, chunks)
-            yield pb.ReblindResponse(
-                header=pb.ReblindHeader(
-                    version=model.stored.version,
-                    model_id=allowed.model_id,
-                    schema=model.stored.schema,
-                    shape=model.stored.shape,
-                    owner_key=model.stored.owner_key,
-                    seed=seed,
-                    account=allowed.account,
-                )
+            model = self._open(allowed.model_id)
+            seed = user_seed(model.mask_key, allowed.account_id)
+            header = pb.ReblindHeader(
+                version=model.stored.version,
+                model_id=allowed.model_id,
+                shape=model.stored.shape,
+                owner_key=model.stored.owner_key,
+                seed=seed,
+                account=allowed.account,
+                share_id=share_id(seed),
             )
-            for chunk in reblinded:
+            if header.share_id in request.known_shares:
+                yield pb.ReblindResponse(header=header)
+                return
+            header.schema = model.stored.schema
+            yield pb.ReblindResponse(header=header)
+            for chunk in reblind(model.mask_key, seed, model.context, self._chunks(allowed.model_id, model)):
                 yield pb.ReblindResponse(ciphertexts=chunk)
 
-    def _open(self, model_id: str) -> tuple[_OpenModel, Iterable[bytes]]:
+    def _open(self, model_id: str) -> _OpenModel:
         with self._lock:
             if model := self._cache.get(model_id):
                 self._cache.move_to_end(model_id)
-        if model and model.chunks is not None:
-            return model, model.chunks
+                return model
+        with self._read(model_id) as (stored, chunks):
+            model = self._unseal(stored, chunks)
+        self._remember(model_id, model)
+        return model
+
+    def _chunks(self, model_id: str, model: _OpenModel) -> Iterator[bytes]:
+        if model.chunks is not None:
+            yield from model.chunks
+            return
+        with self._read(model_id) as (_, chunks):
+            yield from chunks
+
+    @contextmanager
+    def _read(self, model_id: str) -> Iterator[tuple[StoredModel, Iterator[bytes]]]:
         # The user sets the pace of this stream; the store ends it if it stalls.
         parts = self._store.ReadModel(ReadModelRequest(model_id=model_id))
-        stored = next(parts).header
-        chunks = (part.ciphertexts for part in parts)
-        if model is None:
-            model = self._unseal(stored, chunks)
-            self._remember(model_id, model)
-        return model, chunks if model.chunks is None else model.chunks
+        try:
+            yield next(parts).header, (part.ciphertexts for part in parts)
+        finally:
+            parts.cancel()
 
     def _unseal(self, stored: StoredModel, chunks: Iterator[bytes]) -> _OpenModel:
         key, shape = PublicKey.from_bytes(stored.owner_key), shape_from_message(stored.shape)

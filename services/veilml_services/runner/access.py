@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from time import monotonic
 
-from veilml_common.transport.status import translated
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import store_internal_pb2 as pb
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
@@ -18,10 +17,11 @@ from veilml_services.common import metrics
 from veilml_services.common.callers import (
     Principal,
 )
-from veilml_services.common.leasing import EPOCH_SECONDS, MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED
+from veilml_services.common.dependencies import calling
+from veilml_services.common.leasing import EPOCH_SECONDS, MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED, budget_spent
 
 IDLE_SECONDS = 3.0
-TEND_SECONDS = 0.1
+MAINTENANCE_SECONDS = 0.1
 CALL_SECONDS = 10
 _STORE = "the model-store"
 
@@ -52,15 +52,33 @@ class Access:
         self._swept_at = 0.0
         metrics.LEASES.set_function(lambda: len(self._leases))
 
-    def charge(self, credential: str, model_id: str, rows: int) -> str:
-        """Take rows from the user's budget, all or none. Returns the user's account."""
-        account = self._obtain((credential, model_id), rows, take=True)
-        metrics.ROWS.inc(rows)
-        return account
+    def charge(self, credential: str, model_id: str, rows: int) -> pb.Receipt:
+        """Take rows from the user's lease, all or none. The receipt says which budget they came from."""
+        return self._obtain((credential, model_id), rows, take=True)
 
-    def ensure(self, credential: str, model_id: str, rows: int) -> str:
-        """Check only that so many rows remain. Returns the user's account."""
-        return self._obtain((credential, model_id), rows, take=False)
+    def refund(self, receipt: pb.Receipt, rows: int) -> None:
+        """Undo a `charge` whose rows were not served."""
+        self._return_rows([pb.UnusedRows(receipt=receipt, rows=rows)])
+
+    def charge_once(self, user: Principal, model_id: str, rows: int, payment_id: bytes) -> bool:
+        """Take rows straight from the budget, unless the store knows the payment. Returns whether it did."""
+        request = pb.ChargeRequest(
+            credential=user.credential, model_id=model_id, rows=rows, payment_id=payment_id
+        )
+        try:
+            reply = self._charge_at_store(request)
+        except VeilError as error:
+            if error.reason is not Reason.BUDGET_SPENT:
+                raise
+            self._hand_back_spare_rows(user.account)
+            reply = self._charge_at_store(request)
+        if not reply.repeated and (lease := self._leases.get((user.credential, model_id))):
+            lease.remaining = reply.remaining
+        return not reply.repeated
+
+    def ensure(self, credential: str, model_id: str, rows: int) -> None:
+        """Check only that so many rows remain."""
+        self._obtain((credential, model_id), rows, take=False)
 
     def authenticate(self, credential: str) -> Principal:
         """The account behind a credential. A logout holds as promptly as a revocation."""
@@ -76,10 +94,10 @@ class Access:
 
     def read_epoch(self) -> None:
         began = monotonic()
-        with translated(_STORE):
+        with calling(_STORE):
             self._note_epoch(began, self._store.GetEpoch(pb.GetEpochRequest(), timeout=CALL_SECONDS).epoch)
 
-    def tend(self) -> None:
+    def maintain(self) -> None:
         """Keep the epoch fresh while users are about, so that no row waits for it; end idle leases."""
         now = monotonic()
         if now - self._swept_at > IDLE_SECONDS / 6:
@@ -91,24 +109,31 @@ class Access:
     def close(self) -> None:
         self._drop_unused_since(float("inf"))
 
-    def _obtain(self, key: tuple[str, str], rows: int, *, take: bool) -> str:
+    def _charge_at_store(self, request: pb.ChargeRequest) -> pb.ChargeResponse:
+        with calling(_STORE):
+            return self._store.Charge(request, timeout=CALL_SECONDS)
+
+    def _obtain(self, key: tuple[str, str], rows: int, *, take: bool) -> pb.Receipt:
         if not 0 <= rows <= UNLIMITED:
             raise VeilError(Reason.TOO_LARGE, "The number of rows is out of range.")
-        lease, enough = self._attempt(key, rows, take)
-        if not enough:
-            # The missing rows may be spare ones of the user's other logins, or of other versions.
-            for other in self._leases.copy().values():
-                if other.receipt.grant_id == lease.receipt.grant_id:
-                    with other.lock:
-                        self._hand_back([other])
-            lease, enough = self._attempt(key, rows, take)
-        if not enough:
-            left = lease.held + lease.remaining
-            problem = f"Your budget has {left:,} rows left, and this takes {rows:,}."
-            raise VeilError(Reason.BUDGET_SPENT, problem if left else "Your budget of rows is spent.")
-        return lease.account
+        lease, receipt = self._attempt(key, rows, take)
+        if receipt is None:
+            self._hand_back_spare_rows(lease.account)
+            lease, receipt = self._attempt(key, rows, take)
+        if receipt is None:
+            raise budget_spent(lease.held + lease.remaining, rows)
+        return receipt
 
-    def _attempt(self, key: tuple[str, str], rows: int, take: bool) -> tuple[_Lease, bool]:
+    def _hand_back_spare_rows(self, account: str) -> None:
+        """The rows that a budget lacks may be leased to the account's other logins, or for other versions."""
+        for lease in self._leases.copy().values():
+            if lease.account == account and lease.held:
+                with lease.lock:
+                    self._hand_back([lease])
+                    lease.valid_until = 0
+
+    def _attempt(self, key: tuple[str, str], rows: int, take: bool) -> tuple[_Lease, pb.Receipt | None]:
+        """The lease, renewed if need be, and its receipt if it covers the rows."""
         while True:
             lease = self._leases.get(key) or self._leases.setdefault(key, _Lease())
             with lease.lock:
@@ -117,11 +142,12 @@ class Access:
                 lease.used_at = now = monotonic()
                 if not (_covers(lease, rows, take) and now < lease.valid_until and self._current(lease, now)):
                     self._renew(key, lease, rows if take else 0)
-                enough = _covers(lease, rows, take)
-                if enough and take:
+                if not _covers(lease, rows, take):
+                    return lease, None
+                if take:
                     lease.held -= rows
                     lease.served += rows
-                return lease, enough
+                return lease, lease.receipt
 
     def _current(self, lease: _Lease, now: float) -> bool:
         if now - self._reading[0] >= EPOCH_SECONDS:
@@ -148,7 +174,7 @@ class Access:
         request = pb.LeaseRequest(credential=key[0], model_id=key[1], rows=wanted, spare=spare)
         began = monotonic()
         try:
-            with translated(_STORE):
+            with calling(_STORE):
                 reply = self._store.Lease(request, timeout=CALL_SECONDS)
         except VeilError:
             lease.valid_until = 0
@@ -194,8 +220,11 @@ class Access:
         for lease in leases:
             lease.held = 0
         if unused:
-            with translated(_STORE):
-                self._store.ReturnRows(pb.ReturnRowsRequest(unused=unused), timeout=CALL_SECONDS)
+            self._return_rows(unused)
+
+    def _return_rows(self, unused: list[pb.UnusedRows]) -> None:
+        with calling(_STORE):
+            self._store.ReturnRows(pb.ReturnRowsRequest(unused=unused), timeout=CALL_SECONDS)
 
 
 def _covers(lease: _Lease, rows: int, take: bool) -> bool:

@@ -2,21 +2,22 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import TypeVar
 
 from veilml_common.concurrency import WORKERS, FairSemaphore
 from veilml_common.transport.links import LinkStream
 from veilml_core.classification import sizes
+from veilml_core.classification.release import SLICE_ROWS
 from veilml_core.classification.runner import decide
-from veilml_core.classification.scoring import Plan
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.ot import base
 from veilml_core.ot.delta import Delta
+from veilml_core.sealed_model import MAX_KNOWN_SHARES, SHARE_ID_BYTES
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.key_holder_pb2 import ReblindRequest
+from veilml_protos.runner_state_pb2 import SessionState
 from veilml_services.common import metrics
 from veilml_services.common.callers import (
     AccountCaller,
@@ -27,29 +28,33 @@ from veilml_services.common.limits import ConcurrencyLimiter, RateLimiter
 from veilml_services.runner.access import Access
 from veilml_services.runner.fairness import AccountQueues
 from veilml_services.runner.key_holder_client import KeyHolderClient
-from veilml_services.runner.sessions import Claim, Session, Sessions, pack_shape
+from veilml_services.runner.sessions import Claim, Sessions, pack_shape
+from veilml_services.runner.tickets import Tickets, pending_of
 
 SESSION_ID_SIZE = 16
 CALLS_PER_ACCOUNT = 16
-
-Entered = TypeVar("Entered")
+_TOO_MUCH_TIME = "This account is taking too much of the runner's time."
 
 
 class Classification:
     def __init__(
         self,
         sessions: Sessions,
+        tickets: Tickets,
         access: Access,
         key_holder: KeyHolderClient,
         cpu: FairSemaphore,
         max_streams: int,
     ) -> None:
-        self._sessions, self._access, self._key_holder, self._cpu = sessions, access, key_holder, cpu
+        self._sessions, self._tickets, self._access = sessions, tickets, access
+        self._key_holder, self._cpu = key_holder, cpu
         self._opens = RateLimiter(per_second=50, burst=1000)
-        # Score costs no budget, so its processor time is rationed instead.
-        self._scoring = RateLimiter(per_second=WORKERS / 2, burst=10)
+        # Score and a repeated Decide cost no budget, so their processor time is rationed instead.
+        self._unpaid_time = RateLimiter(per_second=WORKERS / 2, burst=10)
         self._streams = ConcurrencyLimiter(max_streams, "The runner is serving as many streams as it may.")
         self._queues = AccountQueues(CALLS_PER_ACCOUNT)
+        # Apart from the other calls, so that an account's own streams cannot keep it from their labels.
+        self._collections = AccountQueues(CALLS_PER_ACCOUNT)
 
     @ForAccounts(Scope.CLASSIFY)
     def OpenSession(
@@ -69,22 +74,30 @@ class Classification:
             message = f"The runner speaks protocol version {sizes.PROTOCOL_VERSION} only."
             raise VeilError(Reason.UNSUPPORTED_VERSION, message)
         base.check_point(request.point)
+        known = request.known_shares
+        if len(known) > MAX_KNOWN_SHARES or any(len(share) != SHARE_ID_BYTES for share in known):
+            raise malformed(f"A request may name {MAX_KNOWN_SHARES} shares, by their ids.")
         wish = ReblindRequest(
             credential=credential,
             owner=request.owner,
             name=request.name,
             owner_key_id=request.owner_key_id,
             version=request.version,
+            known_shares=known,
         )
         session_id, delta = os.urandom(SESSION_ID_SIZE), Delta()
         with self._key_holder.reblind(wish) as parts:
             with turn, self._cpu:
                 points, keys = base.receive(session_id, request.point, delta.columns())
             model = next(parts).header
-            secrets = model.seed, delta.export_secret(), keys.tobytes()
-            self._sessions.add(
-                session_id, credential, Session(model.model_id.encode(), pack_shape(model.shape), *secrets)
+            state = SessionState(
+                model_id=model.model_id,
+                shape=pack_shape(model.shape),
+                mask_seed=model.seed,
+                delta=delta.export_secret(),
+                base_keys=keys.tobytes(),
             )
+            self._sessions.put(session_id, credential, state)
             metrics.SESSIONS.inc()
             yield pb.OpenSessionResponse(
                 session=pb.Session(
@@ -96,6 +109,7 @@ class Classification:
                     owner_key=model.owner_key,
                     points=points,
                     idle_seconds=self._sessions.idle_seconds,
+                    share_id=model.share_id,
                 )
             )
             for part in parts:
@@ -103,75 +117,83 @@ class Classification:
 
     @ForAccounts(Scope.CLASSIFY)
     def Score(self, request: pb.ScoreRequest, caller: AccountCaller) -> pb.ScoreResponse:
-        credential, batch = caller.credential, request.batch
-        admitted = self._claim(credential, batch, sizes.unary_rows, self._queues.join)
-        with admitted as (claim, account, turn), turn, self._cpu:
-            start = time.thread_time()
-            hash_key, tables, pending = claim.runner.score(batch.rows, request.extension, request.flips)
-            self._scoring.spend(account, time.thread_time() - start)
-        ticket = self._sessions.ticket(batch.session_id, credential, claim.model_id, pending)
+        batch = request.batch
+        with self._sessions.claim(batch.session_id, caller.credential) as claim:
+            self._admit(caller, claim, batch, sizes.unary_rows(claim.plan), first_charge=batch.rows)
+            with self._queues.join(caller.account) as turn:
+                runner = claim.start(batch.trees)
+                with turn, self._cpu, self._rationed(caller.account):
+                    hash_key, tables, pending = runner.score(batch.rows, request.extension, request.flips)
+        ticket = self._tickets.for_circuit(batch.session_id, caller.credential, claim.model_id, pending)
         return pb.ScoreResponse(hash_key=hash_key, tables=tables, ticket=ticket)
 
     @ForAccounts(Scope.CLASSIFY)
     def Decide(self, request: pb.DecideRequest, caller: AccountCaller) -> pb.DecideResponse:
-        credential = caller.credential
-        model_id, pending = self._sessions.redeem(request.session_id, credential, request.ticket)
-        if len(request.flips) != len(pending.inputs):
+        sealed, flips = request.ticket, request.flips
+        ticket = self._tickets.open(request.session_id, caller.credential, sealed, "circuit")
+        pending = pending_of(ticket)
+        if len(flips) != len(pending.inputs):
             raise malformed("The flips have the wrong length.")
-        with self._queues.join(self._access.ensure(credential, model_id, 0)) as turn:
-            self._access.charge(credential, model_id, pending.rows)
-            with turn, self._cpu:
-                hash_key, gates, decoding = decide(pending, request.flips)
+        with self._queues.join(caller.account) as turn:
+            is_repeat = not self._tickets.pay(caller.principal, ticket, sealed, flips)
+            if is_repeat:
+                self._unpaid_time.check(caller.account, _TOO_MUCH_TIME)
+            with turn, self._cpu, self._rationed(caller.account) if is_repeat else nullcontext():
+                hash_key, gates, decoding = decide(pending, flips)
         return pb.DecideResponse(hash_key=hash_key, gates=gates, decoding=decoding)
 
     @ForAccounts(Scope.CLASSIFY)
     def Classify(
         self, requests: Iterator[pb.ClassifyRequest], caller: AccountCaller
     ) -> Iterator[pb.ClassifyResponse]:
-        credential = caller.credential
         with self._queues.join(caller.account):
             opening = next(requests, None)
             if opening is None or not opening.HasField("batch"):
                 raise malformed("The stream must begin with its batch.")
-            with self._claim(credential, opening.batch, sizes.stream_rows, self._streams.hold) as (claim, *_):
-                backlog = sizes.backlog(claim.runner.plan)
-                stream = LinkStream(pb.ClassifyResponse, "the user", cpu=self._cpu, backlog=backlog)
-                charge = partial(self._access.charge, credential, claim.model_id)
-                yield from stream.serve(
-                    requests, partial(claim.runner.stream, rows=opening.batch.rows, charge=charge)
-                )
+            batch = opening.batch
+            with self._sessions.claim(batch.session_id, caller.credential) as claim:
+                first_charge = min(batch.rows, SLICE_ROWS)
+                self._admit(caller, claim, batch, sizes.stream_rows(claim.plan), first_charge)
+                with self._streams.hold(caller.account):
+                    yield from self._stream(requests, caller, claim, batch)
+
+    def _stream(
+        self, requests: Iterator[pb.ClassifyRequest], caller: AccountCaller, claim: Claim, batch: pb.Batch
+    ) -> Iterator[pb.ClassifyResponse]:
+        runner = claim.start(batch.trees)
+        stream = LinkStream(pb.ClassifyResponse, "the user", cpu=self._cpu, backlog=sizes.backlog(claim.plan))
+        seal = partial(self._tickets.for_slice, batch.session_id, caller.credential, claim.model_id)
+        return stream.serve(requests, partial(runner.stream, rows=batch.rows, seal=seal))
+
+    @ForAccounts(Scope.CLASSIFY)
+    def Collect(self, request: pb.CollectRequest, caller: AccountCaller) -> pb.CollectResponse:
+        ticket = self._tickets.open(request.session_id, caller.credential, request.ticket, "index_share")
+        with self._collections.join(caller.account):
+            self._tickets.pay(caller.principal, ticket, request.ticket)
+        return pb.CollectResponse(index_share=ticket.index_share)
 
     @ForAccounts(Scope.CLASSIFY)
     def CloseSession(self, request: pb.CloseSessionRequest, caller: AccountCaller) -> pb.CloseSessionResponse:
-        credential = caller.credential
-        if model_id := self._sessions.remove(request.session_id, credential):
-            self._access.settle(credential, model_id)
+        if state := self._sessions.take(request.session_id, caller.credential):
+            self._access.settle(caller.credential, state.model_id)
         return pb.CloseSessionResponse()
 
+    def _admit(
+        self, caller: AccountCaller, claim: Claim, batch: pb.Batch, most_rows: int, first_charge: int
+    ) -> None:
+        """Refuse a batch that is too large, or whose first labels the budget could not buy."""
+        if not batch.rows:
+            raise malformed("A batch needs a row.")
+        if batch.rows > most_rows:
+            raise VeilError(Reason.TOO_LARGE, f"This call takes at most {most_rows} rows of this model.")
+        self._access.ensure(caller.credential, claim.model_id, max(first_charge, batch.rows_ahead))
+        self._unpaid_time.check(caller.account, _TOO_MUCH_TIME)
+
     @contextmanager
-    def _claim(
-        self,
-        credential: str,
-        batch: pb.Batch,
-        most_rows: Callable[[Plan], int],
-        place: Callable[[str], AbstractContextManager[Entered]],
-    ) -> Iterator[tuple[Claim, str, Entered]]:
-        """The session, its account, and the account's `place`, which only a call with a session takes."""
-        admitted: list[tuple[str, Entered]] = []
-
-        def admit(model_id: str, plan: Plan) -> None:
-            if not batch.rows:
-                raise malformed("A batch needs a row.")
-            if batch.rows > most_rows(plan):
-                raise VeilError(
-                    Reason.TOO_LARGE, f"This call takes at most {most_rows(plan)} rows of this model."
-                )
-            account = self._access.ensure(credential, model_id, max(batch.rows, batch.rows_ahead))
-            self._scoring.check(account, "This account is taking too much of the runner's time.")
-            admitted.append((account, held.enter_context(place(account))))
-
-        with (
-            ExitStack() as held,
-            self._sessions.claim(batch.session_id, credential, batch.trees, admit) as claim,
-        ):
-            yield claim, *admitted[0]
+    def _rationed(self, account: str) -> Iterator[None]:
+        """Count this thread's processor time against the account's ration."""
+        start = time.thread_time()
+        try:
+            yield
+        finally:
+            self._unpaid_time.spend(account, time.thread_time() - start)

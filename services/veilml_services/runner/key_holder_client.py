@@ -3,9 +3,9 @@ from contextlib import contextmanager
 
 import grpc
 
-from veilml_common.transport.status import translated
 from veilml_protos.key_holder_pb2 import GetSealingKeyRequest, ReblindRequest, ReblindResponse
 from veilml_protos.key_holder_pb2_grpc import KeyHolderServiceStub
+from veilml_services.common.dependencies import calling
 
 _NAME = "the key-holder"
 
@@ -20,14 +20,14 @@ class KeyHolderClient:
         return self._sealing_key or self.refresh()
 
     def refresh(self) -> bytes:
-        with translated(_NAME):
+        with calling(_NAME):
             self._sealing_key = self._stub.GetSealingKey(GetSealingKeyRequest(), timeout=5).key
         return self._sealing_key
 
     @contextmanager
     def reblind(self, request: ReblindRequest) -> Iterator[Iterator[ReblindResponse]]:
         """The header, then chunks of whole ciphertexts. The key-holder starts work on entry."""
-        with translated(_NAME):
+        with calling(_NAME):
             # The user sets the pace of this stream; the key-holder ends it if it stalls.
             parts = self._stub.Reblind(request)
             try:

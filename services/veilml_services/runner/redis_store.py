@@ -37,6 +37,12 @@ class RedisSessionStore:
     def take(self, session_id: bytes) -> bytes | None:
         return self._run("GETDEL", _key(session_id))
 
+    def mark(self, key: bytes, seconds: int) -> bool:
+        return bool(self._run("SET", _key(key), b"", b"NX", b"EX", seconds))
+
+    def holds(self, key: bytes) -> bool:
+        return bool(self._run("EXISTS", _key(key)))
+
     def check(self) -> None:
         self.take(b"")
 

@@ -1,4 +1,4 @@
-"""Where sealed sessions wait between calls."""
+"""Where sealed sessions wait between calls, and where small payments are remembered."""
 
 import threading
 from collections import OrderedDict
@@ -17,6 +17,11 @@ class SessionStore(Protocol):
 
     def take(self, session_id: bytes) -> bytes | None:
         """Remove and return the value. Of calls at the same time, only one gets it."""
+
+    def mark(self, key: bytes, seconds: int) -> bool:
+        """Remember a key for so long, unless it is there already. Returns whether it was new."""
+
+    def holds(self, key: bytes) -> bool: ...
 
     def check(self) -> None:
         """Raise a VeilError unless the store answers."""
@@ -37,7 +42,7 @@ class MemorySessionStore:
     def __init__(self, max_bytes: int) -> None:
         self._free = max_bytes
         self._entries: OrderedDict[bytes, tuple[float, bytes]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def put(self, session_id: bytes, value: bytes, seconds: int) -> None:
         now = monotonic()
@@ -55,6 +60,17 @@ class MemorySessionStore:
         with self._lock:
             entry = self._remove(session_id)
         return entry[1] if entry and entry[0] > monotonic() else None
+
+    def mark(self, key: bytes, seconds: int) -> bool:
+        with self._lock:
+            if self.holds(key):
+                return False
+            self.put(key, b"", seconds)
+            return True
+
+    def holds(self, key: bytes) -> bool:
+        entry = self._entries.get(key)
+        return entry is not None and entry[0] > monotonic()
 
     def check(self) -> None:
         """Memory always answers."""

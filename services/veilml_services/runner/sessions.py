@@ -1,15 +1,15 @@
-"""Sessions and tickets: the runner's secrets, sealed so that Redis and the user can carry them."""
+"""Sessions: the runner's secrets for one user and one model, sealed so that Redis can hold them."""
 
-import struct
-import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
 
 from veilml_common.transport.shapes import shape_from_message
-from veilml_core.classification.runner import Pending, Runner
+from veilml_core.classification.runner import Runner
 from veilml_core.classification.scoring import Plan
 from veilml_core.errors import Reason, VeilError
 from veilml_core.ot.delta import Delta
@@ -17,26 +17,29 @@ from veilml_core.ot.extension import OtSender
 from veilml_core.sealing import BrokenSealError, Sealer
 from veilml_core.symmetric import as_blocks, digest
 from veilml_protos import shape_pb2
+from veilml_protos.runner_state_pb2 import SessionState
 from veilml_services.runner.session_store import SessionStore
 
-TICKET_SECONDS = 60
-_TICKET_NUMBERS = struct.Struct(">IIId")
+Record = TypeVar("Record", bound=Message)
+
+_RECORD_VERSION = 2  # a runner never opens a record whose layout it does not know
+_MASK_SEED_BYTES = 32
 
 
-@dataclass(frozen=True, repr=False)
-class Session:
-    model_id: bytes
-    shape: bytes  # compressed, since a text model's is long and regular
-    seed: bytes
-    delta: bytes
-    base_keys: bytes  # until the user's trees turn them into seeds
-    seeds: bytes = b""
+def session_not_found() -> VeilError:
+    return VeilError(Reason.SESSION_NOT_FOUND, "The session has ended, is in use, or is not this login's.")
 
 
-@dataclass(frozen=True)
-class Claim:
-    model_id: str
-    runner: Runner = field(repr=False)
+def record_key(kind: str, session_id: bytes, credential: str) -> bytes:
+    """What a record is stored under and sealed for. It takes the credential, so no other user can name it."""
+    return digest(f"{kind}-{_RECORD_VERSION}", session_id, credential.encode())
+
+
+def open_record(message_type: type[Record], sealed: bytes, sealing_key: bytes, key: bytes) -> Record:
+    try:
+        return message_type.FromString(Sealer(sealing_key).open(sealed, key))
+    except (BrokenSealError, DecodeError):
+        raise session_not_found() from None
 
 
 def pack_shape(shape: shape_pb2.Shape) -> bytes:
@@ -44,101 +47,66 @@ def pack_shape(shape: shape_pb2.Shape) -> bytes:
 
 
 @lru_cache(maxsize=32)
-def _plan(shape: bytes) -> Plan:
-    return Plan(shape_from_message(shape_pb2.Shape.FromString(zlib.decompress(shape))))
+def _plan(packed_shape: bytes) -> Plan:
+    return Plan(shape_from_message(shape_pb2.Shape.FromString(zlib.decompress(packed_shape))))
 
 
-def _join(*fields: bytes) -> bytes:
-    return b"".join([struct.pack(f">B{len(fields)}I", len(fields), *map(len, fields)), *fields])
+class Claim:
+    """A session that one call has taken out of the store."""
 
+    def __init__(self, session_id: bytes, state: SessionState) -> None:
+        self._session_id, self.state = session_id, state
+        self.model_id, self.plan = state.model_id, _plan(state.shape)
+        self.has_started = False
 
-def _split(data: bytes) -> list[bytes]:
-    fields, end = [], 1 + 4 * data[0]
-    for size in struct.unpack_from(f">{data[0]}I", data, 1):
-        fields.append(data[end : end + size])
-        end += size
-    return fields
-
-
-def _gone() -> VeilError:
-    return VeilError(Reason.SESSION_NOT_FOUND, "The session has ended, is in use, or is not this login's.")
+    def start(self, trees: bytes) -> Runner:
+        """The core's runner. From here on the user's OT messages are checked, so a failure is final."""
+        self.has_started, state = True, self.state
+        delta = Delta(state.delta)
+        if state.seeds:
+            sender = OtSender(self._session_id, delta, as_blocks(state.seeds, 3, -1))
+        elif not trees:  # the user sent them before, and a failover has lost that write
+            raise session_not_found()
+        else:
+            sender = OtSender.from_base(self._session_id, delta, as_blocks(state.base_keys, -1), trees)
+            state.base_keys, state.seeds = b"", sender.seeds.tobytes()
+        return Runner(self._session_id, self.plan, state.mask_seed, sender)
 
 
 class Sessions:
-    """A session's key in the store takes the credential, so no other user can even end it."""
-
     def __init__(self, store: SessionStore, sealing_key: Callable[[], bytes], idle_seconds: int) -> None:
         self._store, self._sealing_key, self.idle_seconds = store, sealing_key, idle_seconds
 
-    def add(self, session_id: bytes, credential: str, session: Session) -> None:
-        key = _key("session", session_id, credential)
-        self._store.put(key, self._seal(key, *vars(session).values()), self.idle_seconds)
-
-    def remove(self, session_id: bytes, credential: str) -> str:
-        """The id of its model, if there was such a session."""
-        key = _key("session", session_id, credential)
-        sealed = self._store.take(key)
-        return Session(*self._open(key, sealed)).model_id.decode() if sealed else ""
-
-    @contextmanager
-    def claim(
-        self, session_id: bytes, credential: str, trees: bytes, admit: Callable[[str, Plan], None]
-    ) -> Iterator[Claim]:
-        """Take the session out of the store, and put it back only if the block succeeds.
-
-        Each failed OT check would tell a cheater something of delta, so a failure, a crash or a
-        cancellation must leave nothing to try again, and a parallel call must find nothing.
-        `admit` may refuse before any check, which the session survives.
-        """
-        key = _key("session", session_id, credential)
-        sealed = self._store.take(key)
-        if sealed is None:
-            raise _gone()
-        session = Session(*self._open(key, sealed))
-        model_id, plan = session.model_id.decode(), _plan(session.shape)
-        try:
-            admit(model_id, plan)
-        except VeilError:
-            self._store.put(key, sealed, self.idle_seconds)
-            raise
-        delta = Delta(session.delta)
-        if session.seeds:
-            sender = OtSender(session_id, delta, as_blocks(session.seeds, 3, -1))
-        elif not trees:  # the user sent them before, and a failover has lost that write
-            raise _gone()
-        else:
-            sender = OtSender.from_base(session_id, delta, as_blocks(session.base_keys, -1), trees)
-            sealed = self._seal(
-                key, *vars(replace(session, base_keys=b"", seeds=sender.seeds.tobytes())).values()
-            )
-        yield Claim(model_id, Runner(session_id, plan, session.seed, sender))
+    def put(self, session_id: bytes, credential: str, state: SessionState) -> None:
+        key = record_key("session", session_id, credential)
+        sealed = Sealer(self._sealing_key()).seal(state.SerializeToString(), key)
         self._store.put(key, sealed, self.idle_seconds)
 
-    def ticket(self, session_id: bytes, credential: str, model_id: str, pending: Pending) -> bytes:
-        numbers = _TICKET_NUMBERS.pack(
-            pending.classes, pending.width, pending.rows, time.time() + TICKET_SECONDS
-        )
-        fields = model_id.encode(), numbers, pending.delta, pending.inputs, pending.keys
-        return self._seal(_key("ticket", session_id, credential), *fields)
+    def take(self, session_id: bytes, credential: str) -> SessionState | None:
+        """Remove a session from the store. Of calls at the same time, only one gets it."""
+        key = record_key("session", session_id, credential)
+        if (sealed := self._store.take(key)) is None:
+            return None
+        state = open_record(SessionState, sealed, self._sealing_key(), key)
+        if not (state.model_id and state.shape and len(state.mask_seed) == _MASK_SEED_BYTES):
+            raise session_not_found()
+        return state
 
-    def redeem(self, session_id: bytes, credential: str, ticket: bytes) -> tuple[str, Pending]:
-        """A ticket may be shown again. That runs no OT check, and buys only more paid rows."""
-        model_id, numbers, *secrets = self._open(_key("ticket", session_id, credential), ticket)
-        classes, width, rows, expiry = _TICKET_NUMBERS.unpack(numbers)
-        if time.time() > expiry:
-            raise _gone()
-        return model_id.decode(), Pending(classes, width, rows, *secrets)
+    @contextmanager
+    def claim(self, session_id: bytes, credential: str) -> Iterator[Claim]:
+        """Take a session for one call, and put it back if the call succeeds or is refused before it starts.
 
-    def _seal(self, purpose: bytes, *fields: bytes) -> bytes:
-        return Sealer(self._sealing_key()).seal(_join(*fields), purpose)
-
-    def _open(self, purpose: bytes, sealed: bytes) -> list[bytes]:
+        Each failed OT check would tell a cheater something of the runner's secret offset. So after the
+        start, a failure, a crash or a cancellation must leave nothing to try again, and a parallel call
+        must find nothing.
+        """
+        if (state := self.take(session_id, credential)) is None:
+            raise session_not_found()
+        claim = Claim(session_id, state)
         try:
-            return _split(Sealer(self._sealing_key()).open(sealed, purpose))
-        except BrokenSealError:
-            raise _gone() from None
-
-
-def _key(kind: str, session_id: bytes, credential: str) -> bytes:
-    """The label's version is the record's: a runner never opens a layout that it does not know."""
-    return digest(kind, session_id, credential.encode())
+            yield claim
+        except VeilError:
+            if not claim.has_started:
+                self.put(session_id, credential, state)
+            raise
+        self.put(session_id, credential, state)

@@ -13,14 +13,15 @@ from veilml_services.common.callers import (
     Scope,
     ServiceCaller,
 )
-from veilml_services.common.leasing import MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED
+from veilml_services.common.leasing import MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED, budget_spent
 from veilml_services.common.roles import KEY_HOLDER, RUNNER
-from veilml_services.store import audit, catalogue, epoch, keys
+from veilml_services.store import audit, catalogue, epoch, keys, payments
 from veilml_services.store.accounts.credentials import authenticate
 from veilml_services.store.checks import clean_id
 from veilml_services.store.database import Database
 from veilml_services.store.tables import audit_events, grants, versions
 
+_PAYMENT_ID_BYTES = 32
 _ENTRY = catalogue.ENTRIES.where(versions.c.id == bindparam("version_id"))
 _GRANT = grants.c.id == bindparam("grant")
 _LOCK_GRANT = select(grants).where(_GRANT).with_for_update()
@@ -87,22 +88,23 @@ class StoreInternal:
             if not request.model_id:
                 return lease
             principal.require(Scope.CLASSIFY)
-            wanted = {"caller": lease.account, "version_id": clean_id(request.model_id)}
-            if (entry := connection.execute(_ENTRY, wanted).first()) is None:
-                raise catalogue.deleted()
-            _check_grant(entry, lease.account)
-            if entry.grant_id:
-                _read_budget(connection, entry, lease, lock=request.rows > 0)
-            if 0 < request.rows <= lease.remaining:
-                spare = min(request.spare, MAX_SPARE_ROWS, (lease.remaining - request.rows) // 16)
-                lease.rows = request.rows + spare
-                if entry.grant_id:
-                    lease.remaining -= lease.rows
-                    connection.execute(_TAKE, {"grant": entry.grant_id, "count": lease.rows})
-                lease.receipt.event_id = audit.record_use(
-                    connection, entry.owner, entry.name, entry.version, lease.account, lease.rows
-                )
+            _take_rows(connection, lease, request.model_id, request.rows, request.spare)
         return lease
+
+    @ForService(RUNNER)
+    def Charge(self, request: pb.ChargeRequest, _caller: ServiceCaller) -> pb.ChargeResponse:
+        if len(request.payment_id) != _PAYMENT_ID_BYTES or not request.rows:
+            raise malformed("A charge needs its id and its rows.")
+        with self._database.write() as connection:
+            principal = authenticate(connection, request.credential).principal
+            principal.require(Scope.CLASSIFY)
+            if not payments.record(connection, request.payment_id):
+                return pb.ChargeResponse(repeated=True)
+            lease = pb.LeaseResponse(account=principal.account, remaining=UNLIMITED)
+            _take_rows(connection, lease, request.model_id, request.rows, spare=0)
+            if not lease.rows:
+                raise budget_spent(lease.remaining, request.rows)  # which also undoes the record
+        return pb.ChargeResponse(remaining=lease.remaining)
 
     @ForService(RUNNER)
     def ReturnRows(self, request: pb.ReturnRowsRequest, _caller: ServiceCaller) -> pb.ReturnRowsResponse:
@@ -122,6 +124,24 @@ class StoreInternal:
                 connection.execute(_GIVE_BACK, {"grant": grant, "budget": budget, "count": rows})
                 connection.execute(_UNCOUNT, {"event": event, "count": rows})
         return pb.ReturnRowsResponse()
+
+
+def _take_rows(connection: Connection, lease: pb.LeaseResponse, model_id: str, rows: int, spare: int) -> None:
+    """Check the grant of the lease's account, and move rows from its budget to the lease if all fit."""
+    wanted = {"caller": lease.account, "version_id": clean_id(model_id)}
+    if (entry := connection.execute(_ENTRY, wanted).first()) is None:
+        raise catalogue.deleted()
+    _check_grant(entry, lease.account)
+    if entry.grant_id:
+        _read_budget(connection, entry, lease, lock=rows > 0)
+    if 0 < rows <= lease.remaining:
+        lease.rows = rows + min(spare, MAX_SPARE_ROWS, (lease.remaining - rows) // 16)
+        if entry.grant_id:
+            lease.remaining -= lease.rows
+            connection.execute(_TAKE, {"grant": entry.grant_id, "count": lease.rows})
+        lease.receipt.event_id = audit.record_use(
+            connection, entry.owner, entry.name, entry.version, lease.account, lease.rows
+        )
 
 
 def _check_grant(entry: catalogue.Entry, account: str) -> None:

@@ -173,6 +173,13 @@ grants = Table(
     UniqueConstraint("model_id", "account"),
 )
 
+payments = Table(
+    "payments",
+    metadata,
+    required("id", LargeBinary, primary_key=True),
+    required("expires_at", Double, index=True),
+)
+
 # An account's own events have no model's name, and those of no account have no owner either.
 audit_events = Table(
     "audit_events",

@@ -1,30 +1,37 @@
 """classify."""
 
 import json
+import os
 import sys
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from itertools import chain, islice
-from typing import IO, Any
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from veilml.cli import files, options, output
+from veilml import config
+from veilml.cli import files, options, output, resuming
+from veilml.cli.interrupts import interrupts_held
 from veilml_core.errors import InputError
 
-OTHER_FORMATS = (".xlsx", ".xls", ".parquet")
+if TYPE_CHECKING:
+    from veilml.tables import Batch
 
-Columns = Sequence[Sequence[Any]]
+OTHER_FORMATS = (".xlsx", ".xls", ".parquet")
 
 
 @click.command()
 @click.argument("rows")
-@click.option("--token", required=True, metavar="FILE", envvar="VEILML_TOKEN", help="The model's token.")
+@click.option(
+    "--token", required=True, metavar="FILE", envvar="VEILML_TOKEN", help="The model's token, or its text."
+)
 @click.option(
     "-o", "--output", "path", default="-", metavar="FILE", help="Write here, not to standard output."
 )
 @click.option("--id", "ids", multiple=True, metavar="COL", help="Copy this column to the output. Repeatable.")
+@click.option("--version", type=int, metavar="N", help="By default, the newest that the token opens.")
+@click.option("--resume", is_flag=True, help="Go on from the partial results beside the output file.")
 @files.unknown_option
 @files.table_options
 @options.server_options()
@@ -34,6 +41,8 @@ def classify(
     token: str,
     path: str,
     ids: tuple[str, ...],
+    version: int | None,
+    resume: bool,
     unknown: str,
     reading: dict[str, Any],
     as_json: bool,
@@ -41,56 +50,140 @@ def classify(
     """Label each row of ROWS, which is CSV, xlsx, Parquet or - for standard input.
 
     The labels come as CSV, in the order of the rows. The cloud sees neither rows nor labels. No budget is
-    spent unless every row is good and the budget covers them all.
+    spent unless every row is good and the budget covers them all. If it fails or is stopped, the labels so
+    far are kept, and --resume goes on from them.
     """
-    started = time.monotonic()
+    started, ids = time.monotonic(), tuple(dict.fromkeys(ids))
+    to_file = path != "-" and (os.path.isfile(path) or not os.path.exists(path))
+    if resume and not to_file:
+        raise click.UsageError("--resume needs the file that the earlier run was given with -o.")
     if path.lower().endswith(OTHER_FORMATS):
         raise InputError(f"The output is CSV, so {path} would not open.", "Give it a name that ends in .csv.")
     files.check_replaceable(path, rows, token)
     with ExitStack() as held:
         client = held.enter_context(options.logged_in())
-        classifier = held.enter_context(client.classifier(token))
-        stream = held.enter_context(files.result_file(path))
 
         from veilml.tables import open_table
+        from veilml.token import Token
 
-        table = held.enter_context(open_table(rows, columns=classifier.schema.columns, **reading))
-        ids = tuple(dict.fromkeys(ids))
+        opened = Token.of(token)
+        work: dict[str, Any] = {
+            "model": f"{opened.owner}/{opened.name}",
+            "token": opened.key.public.key_id,
+            "ids": list(ids),
+            "unknown": unknown,
+            "reading": reading,
+            "json": as_json,
+        }
+        earlier = _choose_partial(path, work, version) if resume else None
+        version = earlier.model_version if earlier else version
+        cache = config.home() / "shares"
+        classifier = held.enter_context(client.classifier(opened, version=version, cache=cache))
+        stream = held.enter_context(files.result_file(path))
+        source = resuming.Input(rows, held)
+        table = held.enter_context(open_table(source.source, columns=classifier.schema.columns, **reading))
         table.require(ids)
-        label = classifier.schema.label
-        while label.casefold() in map(str.casefold, ids):
-            label = f"predicted_{label}"
+        version, done, journal = classifier.version, 0, None
+        if to_file:
+            digest = source.digest()
+            if earlier and earlier.input_digest != digest:
+                problem = f"{table.source} is not what {earlier.path.name} was made from."
+                raise InputError(problem, "Give the same rows, or leave out --resume to start again.")
+            journal = held.enter_context(resuming.journal(stream, work, digest, version))
+            if earlier:
+                earlier.copy_to(stream)
+                journal.mark(done := earlier.rows)
+                earlier.remove()
 
+        writer = _JsonResults if as_json else _CsvResults
+        results = writer(stream, ids, _label_column(classifier.schema.label, ids), has_begun=bool(earlier))
+        held.callback(results.end)
         bar = held.enter_context(ExitStack())
         progress = bar.enter_context(output.progress("Classifying", "rows"))
-        batches = classifier.predict_batches(table, unknown=unknown, progress=progress)
-        first = list(islice(batches, 1))  # so that a refusal leaves the output empty
-        if stream.isatty():
-            bar.close()
-        results = ([*map(batch.texts, ids), labels.tolist()] for batch, labels in chain(first, batches))
-        (_write_json if as_json else _write_csv)(stream, [*ids, label], results)
-        stream.flush()
-        version = classifier.version
+        start = done if earlier else None
+        batches = classifier.predict_batches(table, unknown=unknown, progress=progress, start=start)
+        for batch, labels in held.enter_context(closing(batches)):
+            with interrupts_held():
+                if stream.isatty():
+                    bar.close()
+                results.write(batch, labels.tolist())
+                stream.flush()
+                done += len(labels)
+                if journal:
+                    journal.mark(done)
+        results.begin()  # only now if there are no rows, so that a refusal leaves the output empty
     if sys.stderr.isatty() or path != "-":
-        name, count = f"{classifier.token.owner}/{classifier.token.name}", classifier.traffic.rows
+        count = output.count(classifier.traffic.rows, "row")
+        count += f" after the earlier {earlier.rows:,}" if earlier else ""
         took, where = output.duration(time.monotonic() - started), "" if path == "-" else f", into {path}"
-        output.note(
-            f"Classified {output.count(count, 'row')} with {name} version {version} in {took}{where}."
-        )
+        output.note(f"Classified {count} with {work['model']} version {version} in {took}{where}.")
 
 
-def _write_csv(stream: IO[str], names: list[str], results: Iterable[Columns]) -> None:
-    from veilml.tables import CsvWriter
+def _choose_partial(path: str, work: dict[str, Any], version: int | None) -> resuming.Partial | None:
+    """The one to resume. If no run has got anywhere yet, --resume simply starts."""
+    partials = resuming.find_partials(path)
+    for partial in partials:
+        if partial.options == work and version in (None, partial.model_version):
+            return partial
+    if partials:
+        problem = f"{partials[0].path.name} was made with another token, version or options."
+        raise InputError(problem, "Repeat the earlier command with --resume, or leave it out to start again.")
+    if os.path.exists(path):
+        problem = f"There is nothing to resume, and {path} exists."
+        raise InputError(problem, "To classify every row again and replace it, leave out --resume.")
+    return None
 
-    writer = CsvWriter(stream, names)
-    for columns in results:
-        writer.write(*columns)
+
+def _label_column(label: str, ids: Sequence[str]) -> str:
+    while label.casefold() in map(str.casefold, ids):
+        label = f"predicted_{label}"
+    return label
 
 
-def _write_json(stream: IO[str], names: list[str], results: Iterable[Columns]) -> None:
-    """One array with an object for each row, written as the labels come."""
-    stream.write("[")
-    for index, columns in enumerate(results):
+class _CsvResults:
+    def __init__(self, stream: IO[str], ids: Sequence[str], label: str, *, has_begun: bool) -> None:
+        from veilml.tables import CsvWriter
+
+        self._writer, self._ids, self._label = CsvWriter(stream, ()), ids, label
+        self._has_begun = has_begun
+
+    def begin(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            self._writer.write(*([name] for name in (*self._ids, self._label)))
+
+    def write(self, batch: "Batch", labels: list[Any]) -> None:
+        self.begin()
+        # Without ids, only its place ties a label to its row, so the input's empty rows keep theirs.
+        self._writer.write(*map(batch.copied, self._ids), labels, gaps=() if self._ids else batch.gaps)
+
+    def end(self) -> None:
+        """CSV needs no ending."""
+
+
+class _JsonResults:
+    """One array with an object for each row. It is closed after a failure too, so that it can be read."""
+
+    def __init__(self, stream: IO[str], ids: Sequence[str], label: str, *, has_begun: bool) -> None:
+        self._stream, self._ids, self._label, self._has_begun = stream, ids, label, has_begun
+
+    def begin(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            self._stream.write("[")
+
+    def write(self, batch: "Batch", labels: list[Any]) -> None:
+        from veilml.tables import with_gaps
+
+        names, columns = [*self._ids, self._label], [*map(batch.copied, self._ids), labels]
+        if not self._ids:
+            columns = [with_gaps(labels, batch.gaps)]
         records = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-        stream.write((",\n" if index else "") + json.dumps(records)[1:-1])
-    stream.write("]\n")
+        self._stream.write(",\n" if self._has_begun else "")
+        self.begin()
+        self._stream.write(json.dumps(records)[1:-1])
+
+    def end(self) -> None:
+        if self._has_begun:
+            self._stream.write("]\n")
+        self._stream.flush()

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO, Any
 
+from veilml.paths import path_in_errors
 from veilml.tables import formats
 from veilml.tables.cells import shown
 from veilml.tables.dates import ORDERS
@@ -75,6 +76,8 @@ def _name(source: Any) -> str:
         return "standard input"
     if not isinstance(name, str):
         return "the file"
+    if name is source:
+        name = path_in_errors(name)
     return name if name.isprintable() and name else shown(name)
 
 

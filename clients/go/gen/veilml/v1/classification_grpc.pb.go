@@ -21,10 +21,14 @@ type ClassificationServiceClient interface {
 	OpenSession(ctx context.Context, in *OpenSessionRequest, opts ...grpc.CallOption) (ClassificationService_OpenSessionClient, error)
 	// Leaves both sides with additive shares of each row's scores.
 	Score(ctx context.Context, in *ScoreRequest, opts ...grpc.CallOption) (*ScoreResponse, error)
-	// Charges the rows, and garbles the circuit that finds each row's best score.
+	// Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
+	// request is free.
 	Decide(ctx context.Context, in *DecideRequest, opts ...grpc.CallOption) (*DecideResponse, error)
-	// Scores and decides many rows by lookups, with several chunks in flight.
+	// Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
+	// leaves the user with a ticket for each slice of the rows.
 	Classify(ctx context.Context, opts ...grpc.CallOption) (ClassificationService_ClassifyClient, error)
+	// Charges one slice of a stream's rows, and releases their labels. Repeating it is free.
+	Collect(ctx context.Context, in *CollectRequest, opts ...grpc.CallOption) (*CollectResponse, error)
 	// Forgets a session before it expires.
 	CloseSession(ctx context.Context, in *CloseSessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error)
 }
@@ -118,6 +122,15 @@ func (x *classificationServiceClassifyClient) Recv() (*ClassifyResponse, error) 
 	return m, nil
 }
 
+func (c *classificationServiceClient) Collect(ctx context.Context, in *CollectRequest, opts ...grpc.CallOption) (*CollectResponse, error) {
+	out := new(CollectResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ClassificationService/Collect", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *classificationServiceClient) CloseSession(ctx context.Context, in *CloseSessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error) {
 	out := new(CloseSessionResponse)
 	err := c.cc.Invoke(ctx, "/veilml.v1.ClassificationService/CloseSession", in, out, opts...)
@@ -135,10 +148,14 @@ type ClassificationServiceServer interface {
 	OpenSession(*OpenSessionRequest, ClassificationService_OpenSessionServer) error
 	// Leaves both sides with additive shares of each row's scores.
 	Score(context.Context, *ScoreRequest) (*ScoreResponse, error)
-	// Charges the rows, and garbles the circuit that finds each row's best score.
+	// Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
+	// request is free.
 	Decide(context.Context, *DecideRequest) (*DecideResponse, error)
-	// Scores and decides many rows by lookups, with several chunks in flight.
+	// Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
+	// leaves the user with a ticket for each slice of the rows.
 	Classify(ClassificationService_ClassifyServer) error
+	// Charges one slice of a stream's rows, and releases their labels. Repeating it is free.
+	Collect(context.Context, *CollectRequest) (*CollectResponse, error)
 	// Forgets a session before it expires.
 	CloseSession(context.Context, *CloseSessionRequest) (*CloseSessionResponse, error)
 	mustEmbedUnimplementedClassificationServiceServer()
@@ -159,6 +176,9 @@ func (UnimplementedClassificationServiceServer) Decide(context.Context, *DecideR
 }
 func (UnimplementedClassificationServiceServer) Classify(ClassificationService_ClassifyServer) error {
 	return status.Errorf(codes.Unimplemented, "method Classify not implemented")
+}
+func (UnimplementedClassificationServiceServer) Collect(context.Context, *CollectRequest) (*CollectResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Collect not implemented")
 }
 func (UnimplementedClassificationServiceServer) CloseSession(context.Context, *CloseSessionRequest) (*CloseSessionResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method CloseSession not implemented")
@@ -259,6 +279,24 @@ func (x *classificationServiceClassifyServer) Recv() (*ClassifyRequest, error) {
 	return m, nil
 }
 
+func _ClassificationService_Collect_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CollectRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClassificationServiceServer).Collect(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ClassificationService/Collect",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClassificationServiceServer).Collect(ctx, req.(*CollectRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClassificationService_CloseSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CloseSessionRequest)
 	if err := dec(in); err != nil {
@@ -288,6 +326,10 @@ var _ClassificationService_serviceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Decide",
 			Handler:    _ClassificationService_Decide_Handler,
+		},
+		{
+			MethodName: "Collect",
+			Handler:    _ClassificationService_Collect_Handler,
 		},
 		{
 			MethodName: "CloseSession",

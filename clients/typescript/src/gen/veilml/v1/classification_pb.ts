@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file veilml/v1/classification.proto.
  */
 export const file_veilml_v1_classification: GenFile = /*@__PURE__*/
-  fileDesc("Ch52ZWlsbWwvdjEvY2xhc3NpZmljYXRpb24ucHJvdG8SCXZlaWxtbC52MSKCAQoST3BlblNlc3Npb25SZXF1ZXN0EhkKEXByb3RvY29sX3ZlcnNpb25zGAEgAygNEg0KBW93bmVyGAIgASgJEgwKBG5hbWUYAyABKAkSFAoMb3duZXJfa2V5X2lkGAQgASgJEg8KB3ZlcnNpb24YBSABKA0SDQoFcG9pbnQYBiABKAwisgEKB1Nlc3Npb24SGAoQcHJvdG9jb2xfdmVyc2lvbhgBIAEoDRISCgpzZXNzaW9uX2lkGAIgASgMEg8KB3ZlcnNpb24YAyABKA0SDgoGc2NoZW1hGAQgASgMEh8KBXNoYXBlGAUgASgLMhAudmVpbG1sLnYxLlNoYXBlEhEKCW93bmVyX2tleRgGIAEoDBIOCgZwb2ludHMYByABKAwSFAoMaWRsZV9zZWNvbmRzGAggASgNIlsKE09wZW5TZXNzaW9uUmVzcG9uc2USJQoHc2Vzc2lvbhgBIAEoCzISLnZlaWxtbC52MS5TZXNzaW9uSAASFQoLY2lwaGVydGV4dHMYAiABKAxIAEIGCgRwYXJ0IkwKBUJhdGNoEhIKCnNlc3Npb25faWQYASABKAwSDAoEcm93cxgCIAEoDRISCgpyb3dzX2FoZWFkGAMgASgEEg0KBXRyZWVzGAQgASgMIlEKDFNjb3JlUmVxdWVzdBIfCgViYXRjaBgBIAEoCzIQLnZlaWxtbC52MS5CYXRjaBIRCglleHRlbnNpb24YAiABKAwSDQoFZmxpcHMYAyABKAwiQQoNU2NvcmVSZXNwb25zZRIQCghoYXNoX2tleRgBIAEoDBIOCgZ0YWJsZXMYAiABKAwSDgoGdGlja2V0GAMgASgMIkIKDURlY2lkZVJlcXVlc3QSEgoKc2Vzc2lvbl9pZBgBIAEoDBIOCgZ0aWNrZXQYAiABKAwSDQoFZmxpcHMYAyABKAwiQwoORGVjaWRlUmVzcG9uc2USEAoIaGFzaF9rZXkYASABKAwSDQoFZ2F0ZXMYAiABKAwSEAoIZGVjb2RpbmcYAyABKAwiXwoPQ2xhc3NpZnlSZXF1ZXN0EiEKBWJhdGNoGAEgASgLMhAudmVpbG1sLnYxLkJhdGNoSAASIQoFZnJhbWUYAiABKAsyEC52ZWlsbWwudjEuRnJhbWVIAEIGCgRwYXJ0IjMKEENsYXNzaWZ5UmVzcG9uc2USHwoFZnJhbWUYASABKAsyEC52ZWlsbWwudjEuRnJhbWUiKQoTQ2xvc2VTZXNzaW9uUmVxdWVzdBISCgpzZXNzaW9uX2lkGAEgASgMIhYKFENsb3NlU2Vzc2lvblJlc3BvbnNlMvwCChVDbGFzc2lmaWNhdGlvblNlcnZpY2USTgoLT3BlblNlc3Npb24SHS52ZWlsbWwudjEuT3BlblNlc3Npb25SZXF1ZXN0Gh4udmVpbG1sLnYxLk9wZW5TZXNzaW9uUmVzcG9uc2UwARI6CgVTY29yZRIXLnZlaWxtbC52MS5TY29yZVJlcXVlc3QaGC52ZWlsbWwudjEuU2NvcmVSZXNwb25zZRI9CgZEZWNpZGUSGC52ZWlsbWwudjEuRGVjaWRlUmVxdWVzdBoZLnZlaWxtbC52MS5EZWNpZGVSZXNwb25zZRJHCghDbGFzc2lmeRIaLnZlaWxtbC52MS5DbGFzc2lmeVJlcXVlc3QaGy52ZWlsbWwudjEuQ2xhc3NpZnlSZXNwb25zZSgBMAESTwoMQ2xvc2VTZXNzaW9uEh4udmVpbG1sLnYxLkNsb3NlU2Vzc2lvblJlcXVlc3QaHy52ZWlsbWwudjEuQ2xvc2VTZXNzaW9uUmVzcG9uc2VCTQoJdmVpbG1sLnYxQhNDbGFzc2lmaWNhdGlvblByb3RvUAFaHXZlaWxtbC9nZW4vdmVpbG1sL3YxO3ZlaWxtbHYxqgIJVmVpbG1sLlYxYgZwcm90bzM", [file_veilml_v1_frame, file_veilml_v1_shape]);
+  fileDesc("Ch52ZWlsbWwvdjEvY2xhc3NpZmljYXRpb24ucHJvdG8SCXZlaWxtbC52MSKYAQoST3BlblNlc3Npb25SZXF1ZXN0EhkKEXByb3RvY29sX3ZlcnNpb25zGAEgAygNEg0KBW93bmVyGAIgASgJEgwKBG5hbWUYAyABKAkSFAoMb3duZXJfa2V5X2lkGAQgASgJEg8KB3ZlcnNpb24YBSABKA0SDQoFcG9pbnQYBiABKAwSFAoMa25vd25fc2hhcmVzGAcgAygMIsQBCgdTZXNzaW9uEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKc2Vzc2lvbl9pZBgCIAEoDBIPCgd2ZXJzaW9uGAMgASgNEg4KBnNjaGVtYRgEIAEoDBIfCgVzaGFwZRgFIAEoCzIQLnZlaWxtbC52MS5TaGFwZRIRCglvd25lcl9rZXkYBiABKAwSDgoGcG9pbnRzGAcgASgMEhQKDGlkbGVfc2Vjb25kcxgIIAEoDRIQCghzaGFyZV9pZBgJIAEoDCJbChNPcGVuU2Vzc2lvblJlc3BvbnNlEiUKB3Nlc3Npb24YASABKAsyEi52ZWlsbWwudjEuU2Vzc2lvbkgAEhUKC2NpcGhlcnRleHRzGAIgASgMSABCBgoEcGFydCJMCgVCYXRjaBISCgpzZXNzaW9uX2lkGAEgASgMEgwKBHJvd3MYAiABKA0SEgoKcm93c19haGVhZBgDIAEoBBINCgV0cmVlcxgEIAEoDCJRCgxTY29yZVJlcXVlc3QSHwoFYmF0Y2gYASABKAsyEC52ZWlsbWwudjEuQmF0Y2gSEQoJZXh0ZW5zaW9uGAIgASgMEg0KBWZsaXBzGAMgASgMIkEKDVNjb3JlUmVzcG9uc2USEAoIaGFzaF9rZXkYASABKAwSDgoGdGFibGVzGAIgASgMEg4KBnRpY2tldBgDIAEoDCJCCg1EZWNpZGVSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwSDgoGdGlja2V0GAIgASgMEg0KBWZsaXBzGAMgASgMIkMKDkRlY2lkZVJlc3BvbnNlEhAKCGhhc2hfa2V5GAEgASgMEg0KBWdhdGVzGAIgASgMEhAKCGRlY29kaW5nGAMgASgMIl8KD0NsYXNzaWZ5UmVxdWVzdBIhCgViYXRjaBgBIAEoCzIQLnZlaWxtbC52MS5CYXRjaEgAEiEKBWZyYW1lGAIgASgLMhAudmVpbG1sLnYxLkZyYW1lSABCBgoEcGFydCIzChBDbGFzc2lmeVJlc3BvbnNlEh8KBWZyYW1lGAEgASgLMhAudmVpbG1sLnYxLkZyYW1lIjQKDkNvbGxlY3RSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwSDgoGdGlja2V0GAIgASgMIiYKD0NvbGxlY3RSZXNwb25zZRITCgtpbmRleF9zaGFyZRgBIAEoDCIpChNDbG9zZVNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwiFgoUQ2xvc2VTZXNzaW9uUmVzcG9uc2UyvgMKFUNsYXNzaWZpY2F0aW9uU2VydmljZRJOCgtPcGVuU2Vzc2lvbhIdLnZlaWxtbC52MS5PcGVuU2Vzc2lvblJlcXVlc3QaHi52ZWlsbWwudjEuT3BlblNlc3Npb25SZXNwb25zZTABEjoKBVNjb3JlEhcudmVpbG1sLnYxLlNjb3JlUmVxdWVzdBoYLnZlaWxtbC52MS5TY29yZVJlc3BvbnNlEj0KBkRlY2lkZRIYLnZlaWxtbC52MS5EZWNpZGVSZXF1ZXN0GhkudmVpbG1sLnYxLkRlY2lkZVJlc3BvbnNlEkcKCENsYXNzaWZ5EhoudmVpbG1sLnYxLkNsYXNzaWZ5UmVxdWVzdBobLnZlaWxtbC52MS5DbGFzc2lmeVJlc3BvbnNlKAEwARJACgdDb2xsZWN0EhkudmVpbG1sLnYxLkNvbGxlY3RSZXF1ZXN0GhoudmVpbG1sLnYxLkNvbGxlY3RSZXNwb25zZRJPCgxDbG9zZVNlc3Npb24SHi52ZWlsbWwudjEuQ2xvc2VTZXNzaW9uUmVxdWVzdBofLnZlaWxtbC52MS5DbG9zZVNlc3Npb25SZXNwb25zZUJNCgl2ZWlsbWwudjFCE0NsYXNzaWZpY2F0aW9uUHJvdG9QAVoddmVpbG1sL2dlbi92ZWlsbWwvdjE7dmVpbG1sdjGqAglWZWlsbWwuVjFiBnByb3RvMw", [file_veilml_v1_frame, file_veilml_v1_shape]);
 
 /**
  * Names a model by the contents of its token.
@@ -59,6 +59,13 @@ export type OpenSessionRequest = Message<"veilml.v1.OpenSessionRequest"> & {
    * @generated from field: bytes point = 6;
    */
   point: Uint8Array;
+
+  /**
+   * The ids of up to 16 shares that the client has kept from earlier sessions.
+   *
+   * @generated from field: repeated bytes known_shares = 7;
+   */
+  knownShares: Uint8Array[];
 };
 
 /**
@@ -121,6 +128,14 @@ export type Session = Message<"veilml.v1.Session"> & {
    * @generated from field: uint32 idle_seconds = 8;
    */
   idleSeconds: number;
+
+  /**
+   * Names this account's share of this version. If it is among the request's `known_shares`, the
+   * schema and the ciphertexts are left out.
+   *
+   * @generated from field: bytes share_id = 9;
+   */
+  shareId: Uint8Array;
 };
 
 /**
@@ -370,6 +385,51 @@ export const ClassifyResponseSchema: GenMessage<ClassifyResponse> = /*@__PURE__*
   messageDesc(file_veilml_v1_classification, 9);
 
 /**
+ * A ticket from a stream. It is good for 15 minutes, even if its session has ended.
+ *
+ * @generated from message veilml.v1.CollectRequest
+ */
+export type CollectRequest = Message<"veilml.v1.CollectRequest"> & {
+  /**
+   * @generated from field: bytes session_id = 1;
+   */
+  sessionId: Uint8Array;
+
+  /**
+   * @generated from field: bytes ticket = 2;
+   */
+  ticket: Uint8Array;
+};
+
+/**
+ * Describes the message veilml.v1.CollectRequest.
+ * Use `create(CollectRequestSchema)` to create a new message.
+ */
+export const CollectRequestSchema: GenMessage<CollectRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_classification, 10);
+
+/**
+ * What the ticket held.
+ *
+ * @generated from message veilml.v1.CollectResponse
+ */
+export type CollectResponse = Message<"veilml.v1.CollectResponse"> & {
+  /**
+   * The runner's XOR share of each row's class index, in the order [index bit][row].
+   *
+   * @generated from field: bytes index_share = 1;
+   */
+  indexShare: Uint8Array;
+};
+
+/**
+ * Describes the message veilml.v1.CollectResponse.
+ * Use `create(CollectResponseSchema)` to create a new message.
+ */
+export const CollectResponseSchema: GenMessage<CollectResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_classification, 11);
+
+/**
  * Names a session.
  *
  * @generated from message veilml.v1.CloseSessionRequest
@@ -386,7 +446,7 @@ export type CloseSessionRequest = Message<"veilml.v1.CloseSessionRequest"> & {
  * Use `create(CloseSessionRequestSchema)` to create a new message.
  */
 export const CloseSessionRequestSchema: GenMessage<CloseSessionRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 10);
+  messageDesc(file_veilml_v1_classification, 12);
 
 /**
  * Has no fields.
@@ -401,7 +461,7 @@ export type CloseSessionResponse = Message<"veilml.v1.CloseSessionResponse"> & {
  * Use `create(CloseSessionResponseSchema)` to create a new message.
  */
 export const CloseSessionResponseSchema: GenMessage<CloseSessionResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 11);
+  messageDesc(file_veilml_v1_classification, 13);
 
 /**
  * The protocol-runner's side of classification. docs/protocol.md gives every field to the byte.
@@ -432,7 +492,8 @@ export const ClassificationService: GenService<{
     output: typeof ScoreResponseSchema;
   },
   /**
-   * Charges the rows, and garbles the circuit that finds each row's best score.
+   * Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
+   * request is free.
    *
    * @generated from rpc veilml.v1.ClassificationService.Decide
    */
@@ -442,7 +503,8 @@ export const ClassificationService: GenService<{
     output: typeof DecideResponseSchema;
   },
   /**
-   * Scores and decides many rows by lookups, with several chunks in flight.
+   * Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
+   * leaves the user with a ticket for each slice of the rows.
    *
    * @generated from rpc veilml.v1.ClassificationService.Classify
    */
@@ -450,6 +512,16 @@ export const ClassificationService: GenService<{
     methodKind: "bidi_streaming";
     input: typeof ClassifyRequestSchema;
     output: typeof ClassifyResponseSchema;
+  },
+  /**
+   * Charges one slice of a stream's rows, and releases their labels. Repeating it is free.
+   *
+   * @generated from rpc veilml.v1.ClassificationService.Collect
+   */
+  collect: {
+    methodKind: "unary";
+    input: typeof CollectRequestSchema;
+    output: typeof CollectResponseSchema;
   },
   /**
    * Forgets a session before it expires.
