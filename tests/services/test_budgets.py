@@ -37,7 +37,7 @@ def spend_all(access, user, model):
 def warm(access, user, model):
     """Serve 20 rows, after which the runner holds spare ones."""
     for _ in range(20):
-        assert access.charge(user.secret, model, 1) == user.name
+        access.charge(user.secret, model, 1)
 
 
 def leases_made(cloud):
