@@ -24,6 +24,7 @@ MOST_ACCOUNTS = 48
 @click.option("--rows", type=click.IntRange(1, 4096), default=1, help="Rows in each call.")
 @click.option("--sessions", type=click.IntRange(1, 100_000), default=10_000, help="Sessions that idle opens.")
 @click.option("--runners", type=click.IntRange(1, 16), default=1, help="Runners of the local stack.")
+@click.option("--api-keys", is_flag=True, help="Users call with API keys, in place of logins.")
 @click.option("--address", help="The model-store of your own deployment, in place of a local stack.")
 @click.option("--ca-file", type=click.Path(exists=True, dir_okay=False, resolve_path=True), help="Its CA.")
 @click.option("--metrics", multiple=True, help="HOST:PORT of the metrics of one of its runners. Repeatable.")
@@ -35,6 +36,7 @@ def main(
     rows: int,
     sessions: int,
     runners: int,
+    api_keys: bool,
     address: str | None,
     ca_file: str | None,
     metrics: tuple[str, ...],
@@ -54,11 +56,14 @@ def main(
                 address, ca_file = stack.address, str(stack.ca_file)
                 metrics = tuple(str(p.monitor) for name, p in stack.processes.items() if "runner" in name)
             codes = invitations.read().split() if invitations else []
-            target = Target(cleanup, address, ca_file, metrics, min(size.users, MOST_ACCOUNTS), codes)
+            target = Target(
+                cleanup, address, ca_file, metrics, min(size.users, MOST_ACCOUNTS), codes, api_keys=api_keys
+            )
             report: Report = {
                 "scenario": scenario,
                 "cores": CORES,
                 "rows_per_call": rows,
+                "credentials": "api keys" if api_keys else "logins",
                 **run(target, size),
             }
     except (VeilError, OSError) as error:

@@ -30,10 +30,13 @@ class Target:
         monitors: Sequence[str],
         accounts: int,
         invitations: Sequence[str] = (),
+        *,
+        api_keys: bool = False,
     ) -> None:
         self.address, self.ca_file, self.monitors = address, ca_file, list(monitors)
         self.name, self.password = f"load-{secrets.token_hex(4)}", secrets.token_urlsafe(16)
         self._cleanup, self._invitations, self._accounts = cleanup, iter(invitations), 0
+        self._api_keys = api_keys
         self.owner = self._register()
         self.token = self.owner.publish(workload().model, self.name, "Made for a load test.")
         cleanup.callback(self.owner.delete, self.name)
@@ -42,6 +45,8 @@ class Target:
     def new_user(self) -> Client:
         client = self._register()
         self.owner.grant(self.name, client.account, MAX_GRANT_ROWS)
+        if self._api_keys:
+            client.connection.credential = client.create_key("load", ["classify"], days=2).secret
         return client
 
     def connect(self, credential: str | None = None) -> Client:
