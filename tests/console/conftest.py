@@ -5,7 +5,7 @@ from playwright.sync_api import sync_playwright
 from sklearn.datasets import load_iris
 
 import veilml
-from tests.console.driving import Console, Person
+from tests.console.driving import PASSWORD, Console, Person
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -48,6 +48,22 @@ def visitor(browser, request):
         person.context.close()
         assert person.faults == []
         assert all(seen.url.startswith(person.console.origin) for seen in person.requests)
+
+
+@pytest.fixture
+def account(visitor, pair):
+    """Makes an account, and gives a person who is logged in to it and an SDK client of it."""
+
+    def make(name):
+        client = pair.stacks[0].register(name, PASSWORD)
+        return visitor().log_in(name), client
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def vendor(pair):
+    return pair.stacks[0].register("vendor")
 
 
 @pytest.fixture(scope="session")

@@ -100,6 +100,22 @@ class Person:
         expect(self.page.locator("h1")).to_have_text("Catalogue")
         return self
 
+    def log_in(self, name=None):
+        self.fill({"Account name": name} if name else {})
+        self.fill({"Password": PASSWORD})
+        self.press("Log in")
+        return self
+
+    def alert(self):
+        return self.page.get_by_role("alert").first.inner_text()
+
+    def train(self, name, content):
+        """From a table to its review."""
+        self.follow("Publish")
+        self.upload("Model or table", name, content)
+        self.press("Continue")
+        self.press("Train")
+
     def add_token(self, token):
         self.follow("Classify")
         self.upload("Token file", "model.token", token)

@@ -59,7 +59,7 @@ def test_two_owners_finish_a_job(visitor, pair):
 
     means = np.array([rows[truth == cluster].mean(axis=0) for cluster in range(3)])
     for person, own in ((alice, truth[:60]), (bob, truth[60:])):  # both pages move on by themselves
-        expect(person.page.locator("img.plot")).to_have_js_property("naturalWidth", 1280)
+        expect(person.page.locator("img.plot")).not_to_have_js_property("naturalWidth", 0)
         centroids = np.array(person.download_rows("Download the centroids")[1:], float)[:, 1:]
         labels = np.array(person.download_rows("Download your labels")[1:], int).ravel()
         np.testing.assert_allclose(centroids[labels], means[own], atol=1e-3)

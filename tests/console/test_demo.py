@@ -14,6 +14,8 @@ def test_a_newcomer_classifies_in_two_clicks_and_nothing_is_left(visitor, tmp_pa
         expect(person.page.locator("#budget")).to_contain_text("9,998 rows left")
         person.looks_right("classify")
         person.fill(dict.fromkeys(["sepal length", "sepal width", "petal length", "petal width"], ""))
+        person.press("Classify")
+        person.field("Classify it all the same").check()
         person.press("Classify")  # all unknown: the classes tie, so the first wins
         expect(person.page.locator("#label")).to_have_text("setosa")
         person.follow("Catalogue")

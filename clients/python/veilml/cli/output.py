@@ -18,6 +18,10 @@ from typing import Any
 
 import click
 
+from veilml.formatting import count as count
+from veilml.formatting import duration as duration
+from veilml.formatting import moment as moment
+from veilml.formatting import size as size
 from veilml_core.errors import VeilError
 
 QUIET_SECONDS = 0.3  # work that ends sooner gets no progress bar
@@ -176,23 +180,3 @@ def confirm(question: str, *, default: bool) -> None:
     """Ask, if a person is there to answer."""
     if sys.stdin.isatty() and sys.stderr.isatty():
         click.confirm(clean(question), default=default, abort=True, err=True)
-
-
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def size(byte_count: float) -> str:
-    for unit in ("bytes", "kB", "MB"):
-        if byte_count < 999.5:
-            return f"{byte_count:.3g} {unit}"
-        byte_count /= 1000
-    return f"{byte_count:,.1f} GB"
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone():%Y-%m-%d %H:%M}"

@@ -1,18 +1,19 @@
 """The Flask application, and the server that carries it."""
 
 import logging
+import re
 import socket
 from collections.abc import Callable
 from typing import Any
 
 import waitress
-from flask import Flask, g, render_template, request
+from flask import Flask, g
 from jinja2 import StrictUndefined
-from werkzeug.exceptions import HTTPException
+from markupsafe import Markup
 
-from veilml.cli import output
+from veilml import formatting
 from veilml.console import wording
-from veilml.console.context import Page, go, tell
+from veilml.console.failures import failed
 from veilml.console.guard import HOST, Guard
 from veilml.console.pages import (
     accounts,
@@ -25,15 +26,12 @@ from veilml.console.pages import (
     publish,
     tokens,
 )
-from veilml.console.tasks import unexpected
 from veilml.console.uploads import MAX_UPLOAD_BYTES
 from veilml.console.workspace import Hub
-from veilml_core.errors import InputError, Reason, VeilError
+from veilml_core.errors import InputError
 
 PAGES = (accounts, activity, catalogue, classify, clustering, evaluate, job, publish, tokens)
 MAX_REQUEST_BYTES = MAX_UPLOAD_BYTES + (8 << 20)
-_STATUSES = {"NOT_FOUND": 404, "PERMISSION_DENIED": 403, "UNAVAILABLE": 503, "INTERNAL": 500}
-_TITLES = {403: "Not allowed", 404: "Not found", 413: "Too large", 503: "The stack does not answer"}
 
 
 class Console:
@@ -64,13 +62,14 @@ def create_app(guard: Guard) -> Flask:
     app.config.update(MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=8 << 20, MAX_FORM_PARTS=5000)
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     filters: dict[str, Callable[..., Any]] = {
-        "count": output.count,
-        "size": output.size,
-        "duration": output.duration,
-        "moment": output.moment,
+        "count": formatting.count,
+        "size": formatting.size,
+        "duration": formatting.duration,
+        "moment": formatting.moment,
         "grouped": "{:,}".format,
         "figure": "{:.10g}".format,
         "percent": _percent,
+        "breakable": _breakable,
         "hint": wording.hint,
         "reworded": wording.reworded,
         "is_about_reading": wording.is_about_reading,
@@ -81,7 +80,7 @@ def create_app(guard: Guard) -> Flask:
     app.before_request(_notice_logout)
     for module in PAGES:
         app.register_blueprint(module.pages, url_prefix=guard.prefix)
-    app.register_error_handler(Exception, _failed)
+    app.register_error_handler(Exception, failed)
     return app
 
 
@@ -90,30 +89,12 @@ def _percent(share: float) -> str:
     return "100%" if share == 1 else f"{min(share, 0.9999):.2%}"
 
 
+def _breakable(name: str) -> Markup:
+    """A long name may wrap where its words join, as in mean_concave_points."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_./])|(?<=[a-z])(?=[A-Z])", name))
+
+
 def _notice_logout() -> None:
     """Another browser may have ended this one's login."""
     if "visit" in g and g.visit.workspace and g.visit.workspace not in g.hub.workspaces.values():
         g.visit.act_as(None)
-
-
-def _log_in_again() -> Page:
-    space = g.visit.workspace
-    if request.blueprint in ("clustering", "job") and space.second:
-        space.second = None
-        tell("Your login at one of the two servers has ended.", "warn")
-        return go("clustering.second")
-    tell("Your login has ended. Log in again: your tokens and results are still here.", "warn")
-    return go("accounts.login")
-
-
-def _failed(failure: Exception) -> Page:
-    if isinstance(failure, HTTPException):
-        status, message, hint = failure.code or 500, failure.description, ""
-    else:
-        error = failure if isinstance(failure, VeilError) else unexpected(failure)
-        if error.reason in (Reason.NOT_LOGGED_IN, Reason.LOGIN_EXPIRED) and request.blueprint != "accounts":
-            return _log_in_again()
-        status, message, hint = _STATUSES.get(error.reason.status, 400), error.message, wording.hint(error)
-    title = _TITLES.get(status, "That did not work")
-    template = "error.html" if "visit" in g else "locked.html"  # a stranger must not learn the pages' path
-    return render_template(template, title=title, message=message, hint=hint), status

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 from flask import abort, g, redirect, render_template, request, send_file, url_for
 from werkzeug import Response
 
+from veilml.client import Client
 from veilml.console.forms import Form
 from veilml.console.guard import Visit
+from veilml.console.servers import answering
 from veilml.console.tasks import Task
 from veilml.console.workspace import Hub, Workspace
 
@@ -28,6 +30,11 @@ def hub() -> Hub:
 
 def workspace() -> Workspace:
     return visit().workspace or abort(go("accounts.login"))
+
+
+def stack() -> Client:
+    """For a page that calls the stack itself, and must not hang if that is down."""
+    return answering(workspace().client)
 
 
 def go(endpoint: str, **values: Any) -> Response:
@@ -59,11 +66,18 @@ def found(thing: T | None) -> T:
 
 
 def resume(**defaults: str) -> tuple[Form, Task | None]:
-    """The form as it was just sent, or as it was when it started the task in this page's address."""
+    """The form as it was just sent, or as it was when it started the task in this page's address.
+
+    A new form has the `defaults`, and any ranges that the address carries over from the page before.
+    """
     if posted():
         return Form(request.form), None
     if "task" not in request.args:
-        return Form(defaults), None
+        form = Form(defaults)
+        for name, values in request.args.lists():
+            if name.startswith("range_"):
+                form.values.setlist(name, values)
+        return form, None
     task = found(workspace().tasks.get(request.args["task"]))
     task = found(task if task.path == request.path else None)
     return (Form(task.form.values), None) if "edit" in request.args else (task.form, task.snapshot())

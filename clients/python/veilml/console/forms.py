@@ -1,18 +1,19 @@
 """What was typed into a form, and what is wrong with it, field by field."""
 
-import math
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 from werkzeug.datastructures import MultiDict
 
-from veilml.tables import open_table
+from veilml.tables.notation import Notation
 from veilml_core.errors import InputError, Reason, VeilError
 
 WHOLE_FORM = ""
-READING = ("no_header", "names", "separator", "decimal", "encoding", "sheet")
+READING = ("no_header", "names", "separator", "decimal", "date_order", "encoding", "sheet")
 
 
 class FieldError(InputError):
@@ -33,14 +34,13 @@ def blame(field: str, *reasons: Reason) -> Iterator[None]:
         raise FieldError(field, error.message, error.hint, error.reason) from None
 
 
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:20]
+
+
 def typed_number(text: str) -> float | None:
     """Spelt in any way that a table may spell it."""
-    with open_table({"number": [text]}) as table:
-        try:
-            number = float(next(table.batches(1)).numbers("number")[0])
-        except (InputError, StopIteration):
-            return None
-    return number if math.isfinite(number) else None
+    return Notation().number(text)
 
 
 class Form:
@@ -61,6 +61,18 @@ class Form:
         if not (text.isdecimal() and len(text) < 19 and least <= int(text) <= most):
             raise FieldError(name, f"Enter a whole number from {least} to {most:,}, in digits only.")
         return int(text)
+
+    def number(self, name: str) -> float | None:
+        """None if the field is empty."""
+        if (number := typed_number(self.text(name))) is None and self.text(name):
+            raise FieldError(name, "Enter a number, or leave it empty.")
+        return number
+
+    @property
+    def fingerprint(self) -> str:
+        """Of what the person chose, whichever page it was sent from."""
+        chosen = [(name, values) for name, values in self.values.lists() if name not in ("csrf", "refused")]
+        return fingerprint(sorted(chosen))
 
     def reading(self) -> dict[str, Any]:
         """The keyword arguments for `open_table`."""
@@ -94,3 +106,11 @@ class Form:
             # Its traceback would keep rows and models in memory.
             plain = VeilError(error.reason, error.message, error.hint)
             self.errors[error.field if isinstance(error, FieldError) else WHOLE_FORM] = plain
+
+
+@dataclass(frozen=True, repr=False)
+class Unsent:
+    """A form that came to nothing, because a server was down or a login had ended."""
+
+    path: str
+    form: Form

@@ -110,7 +110,8 @@ class Guard:
         return response
 
     def _add_headers(self, response: Response) -> Response:
-        response.headers.update(HEADERS)
+        own_policy = response.headers.get("Content-Security-Policy")
+        response.headers.update(HEADERS | {"Content-Security-Policy": own_policy} if own_policy else HEADERS)
         if request.endpoint == "static":
             response.headers["Cache-Control"] = "no-cache"
         return response

@@ -1,12 +1,11 @@
 """The form that says how to learn from a table: how to read it, its label, and each column's role."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from veilml.console.forms import FieldError, Form, blame
+from veilml.console.context import found, posted, workspace
+from veilml.console.forms import FieldError, Form, blame, fingerprint
 from veilml.console.uploads import Upload
-from veilml.tables.cells import as_text
 from veilml.training import TrainingData, read_training_data
 
 SHOWN_VALUES = 4
@@ -20,7 +19,17 @@ class Columns:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(ascii(self.names).encode()).hexdigest()
+        return fingerprint(self.names)
+
+
+def current_upload(upload_id: str, form: Form) -> Upload:
+    """The file in the page's address, or the one that has replaced it."""
+    uploads = workspace().uploads
+    form.values.setdefault("source_kept", upload_id)
+    if posted():
+        with form.attempt():
+            uploads.take(form, "source")
+    return found(uploads.get(form.text("source_kept")))
 
 
 def look(upload: Upload, form: Form) -> tuple[Columns, bool]:
@@ -30,8 +39,7 @@ def look(upload: Upload, form: Form) -> tuple[Columns, bool]:
         batch = next(table.batches(SHOWN_VALUES), None)
         if batch is None:
             raise FieldError("reading", f"There are no rows in {upload.name}.")
-        samples = (list(map(as_text, batch.column_at(n))) for n in range(len(table.names)))
-        columns = Columns(table.names, tuple(samples))
+        columns = Columns(table.names, tuple(map(batch.copied_at, range(len(table.names)))))
     if form.text("columns") == columns.fingerprint:
         return columns, bool(columns.names)
     for name in [name for name in form.values if name.startswith("role")]:

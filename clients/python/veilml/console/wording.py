@@ -22,7 +22,14 @@ _CONTROLS = {
     "pass --as-category NA": "enter it under “Values that are not missing”",
     "--decimal . or --decimal ,": "“Decimal mark”",
     "--encoding cp1252": "cp1252 (under “Encoding”)",
-    "run `veilml train`": "upload it with a name that ends in .csv",
+    "run `veilml train`": "upload the table itself",
+    "pass --separator space": "choose “Space” under “Separator”",
+    "pass --date-order dmy or mdy": "choose the “Order in dates”",
+    "fractional=True": "“Counts may be fractions”",
+    "density_floor=0": "a “Density floor” of 0",
+    "density_floor": "“Density floor”",
+    "max_count": "“Highest count”",
+    "with ids= or --id": "under “Column of row ids”",
     "--no-header": "“No header row”",
     "--names": "“Column names”",
     "--separator": "“Separator”",
@@ -37,7 +44,7 @@ _CONTROLS = {
     "--range": "“Public ranges”",
 }
 _CONTROL = re.compile(rf"(?<![\w'\"-])({'|'.join(map(re.escape, _CONTROLS))})(?![\w'-])")
-_OF_READING = re.compile("--(no-header|names|separator|decimal|encoding|sheet)")
+_OF_READING = re.compile("--(no-header|names|separator|decimal|date-order|encoding|sheet)")
 
 
 def reworded(text: str) -> str:

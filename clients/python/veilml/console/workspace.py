@@ -11,6 +11,7 @@ from typing import Any
 from veilml import config
 from veilml.client import Client
 from veilml.console.budgets import Budgets
+from veilml.console.forms import Unsent
 from veilml.console.tasks import Tasks
 from veilml.console.uploads import Upload, Uploads
 from veilml.console.wallet import Wallet, file_name
@@ -22,6 +23,8 @@ class Workspace:
     def __init__(self, client: Client, tokens: Path, scratch: Path) -> None:
         self.client = client
         self.second: Client | None = None  # at the other server of a clustering job
+        self.login_has_ended = self.second_has_ended = False
+        self.unsent: Unsent | None = None  # until the person has logged in again
         self._password_key, self._password_mark = os.urandom(32), b""
         self.address, self.account = client.connection.address, client.account
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
@@ -71,7 +74,7 @@ class Hub:
     def adopt(self, client: Client) -> Workspace:
         """Logging in again finds everything as it was."""
         if known := self.workspaces.get(f"{client.account}@{client.connection.address}"):
-            known.client = client
+            known.client, known.login_has_ended = client, False
             return known
         workspace = Workspace(client, self._tokens, self.scratch)
         return self.workspaces.setdefault(workspace.name, workspace)

@@ -1,9 +1,9 @@
 """Some rows of a table, read a column at a time as numbers, categories or text."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,7 @@ from veilml.tables.amounts import PERCENT
 from veilml.tables.cells import MISSING, Cell, Formatted, Uncalculated, as_text, fold, plain, shown, typed
 from veilml.tables.dates import date_objection, date_readings, day_number
 from veilml.tables.gaps import Gap
-from veilml.tables.notation import amount_of
-from veilml.tables.table import Table
+from veilml.tables.notation import Notation, amount_of
 from veilml_core.errors import InputError
 
 Column = list[Any] | NDArray[Any]  # an array holds numbers or booleans, and a list anything
@@ -31,6 +30,13 @@ def factorise(cells: list[Any]) -> tuple[list[Any], Codes]:
     return list(indices), np.fromiter(map(indices.__getitem__, cells), np.intp, len(cells))
 
 
+def _texts(column: Column) -> list[str]:
+    try:
+        return list(map(str.strip, column))
+    except TypeError:
+        return list(map(as_text, column))
+
+
 def _is_absent(meaning: Cell, absent: set[Cell]) -> bool:
     return meaning is None or meaning in NOT_A_NUMBER or meaning in absent
 
@@ -44,6 +50,25 @@ class CellError(InputError):
     problem: str
 
 
+class Origin(Protocol):
+    """What a batch needs of the table that it comes from."""
+
+    source: str
+    row_word: str
+    is_sheet: bool
+    notation: Notation
+    date_order: str | None
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    def position(self, name: str) -> int: ...
+
+    def batches(self) -> Iterator["Batch"]: ...
+
+    def date_order_shown(self, name: str) -> str | None: ...
+
+
 class Batch:
     """`lines` holds each row's line in a text file, row in a sheet, or else its place counting from 1.
 
@@ -52,7 +77,7 @@ class Batch:
 
     def __init__(
         self,
-        table: Table,
+        table: Origin,
         lines: Sequence[int],
         column_at: Callable[[int], Column],
         block: NDArray[Any] | None = None,
@@ -112,18 +137,17 @@ class Batch:
 
     def texts(self, name: str) -> list[str]:
         """The cells as typed, without padding. Only an empty cell gives empty text."""
-        column = self.column(name)
-        try:
-            return list(map(str.strip, column))
-        except TypeError:
-            return list(map(as_text, column))
+        return _texts(self.column(name))
 
     def copied(self, name: str) -> list[str]:
         """The cells as their file shows them, to stand beside the results."""
-        if not self.table.is_sheet:
-            return self.texts(name)
-        column = self.column_at(self.table.position(name))
-        return [cell.text if isinstance(cell, Formatted) else as_text(cell) for cell in column]
+        return self.copied_at(self.table.position(name))
+
+    def copied_at(self, position: int) -> list[str]:
+        column = self.column_at(position)
+        if self.table.is_sheet:
+            column = [cell.text if isinstance(cell, Formatted) else cell for cell in column]
+        return _texts(column)
 
     def as_number(self, cell: Cell) -> float | None:
         """The finite number that a plain cell holds or spells, if any."""
@@ -237,7 +261,7 @@ class Batch:
         return error
 
 
-def flat_batch(table: Table, lines: Sequence[int], cells: list[Any]) -> Batch:
+def flat_batch(table: Origin, lines: Sequence[int], cells: list[Any]) -> Batch:
     """A batch of cells that are listed row after row."""
     width = len(table.names)
     return Batch(table, lines, lambda position: cells[position::width])

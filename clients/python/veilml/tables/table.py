@@ -4,16 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from veilml.tables.batch import Batch
 from veilml.tables.dates import date_readings
 from veilml.tables.gaps import Gap
 from veilml.tables.header import Header
 from veilml.tables.notation import Notation
 from veilml_core.errors import InputError
-
-if TYPE_CHECKING:
-    from veilml.tables.batch import Batch
 
 BATCH_ROWS = 16384
 
@@ -61,14 +59,14 @@ class Table(ABC):
             self.require([name])
         return self._positions[name]
 
-    def batches(self, max_rows: int = BATCH_ROWS) -> Iterator["Batch"]:
+    def batches(self, max_rows: int = BATCH_ROWS) -> Iterator[Batch]:
         """The rows from the start. Every batch but the last is full, so sizes tell nothing of the cells."""
         if max_rows < 1:
             raise InputError("A batch must hold at least one row.")
         return self._batches(max_rows)
 
     @abstractmethod
-    def _batches(self, size: int) -> Iterator["Batch"]: ...
+    def _batches(self, size: int) -> Iterator[Batch]: ...
 
     def gaps(self) -> list[Gap]:
         """The empty rows of the whole table."""

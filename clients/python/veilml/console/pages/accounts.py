@@ -8,6 +8,7 @@ from veilml.client import Client, connect
 from veilml.connection import normal_address
 from veilml.console.context import BOTH, Page, found, go, hub, posted, resume, show, tell, visit, workspace
 from veilml.console.forms import FieldError, Form, blame
+from veilml.console.servers import answering
 from veilml_core.errors import Reason, VeilError
 
 pages = Blueprint("accounts", __name__)
@@ -36,7 +37,7 @@ def _sign_in(*, new: bool) -> Page:
     address, ca_file = target.address, target.ca_file
     if current:
         address, ca_file = current.address, str(current.client.connection.ca_file or "")
-    form, _ = resume(address=address or "", ca_file=ca_file or "")
+    form, _ = resume(address=address or "", ca_file=ca_file or "", name=request.args.get("name", ""))
     if posted():
         with form.attempt(), ExitStack() as on_failure:
             client = on_failure.enter_context(reach(form))
@@ -44,8 +45,19 @@ def _sign_in(*, new: bool) -> Page:
             visit().act_as(hub().adopt(client))
             workspace().note_password(form.values["password"])
             on_failure.pop_all()
-            return go("catalogue.models")
+            return after_login("catalogue.models")
     return show("login", form, new=new, logins=list(hub().workspaces.values()))
+
+
+def after_login(endpoint: str) -> Page:
+    return go("accounts.unsent" if workspace().unsent else endpoint)
+
+
+@pages.get("/unsent")
+def unsent() -> Page:
+    space = workspace()
+    form, space.unsent = space.unsent, None
+    return show("unsent", unsent=form) if form else go("catalogue.models")
 
 
 def reach(form: Form) -> Client:
@@ -83,12 +95,12 @@ def switch() -> Page:
 def logout() -> Page:
     space = workspace()
     space.tasks.close()  # while they can still clean up on the stack
-    try:
-        for client in space.clients:
-            client.logout()
-        tell("You are logged out. The console has dropped your files, results and added tokens.")
-    except VeilError as error:
-        tell(f"The console has forgotten your login, but could not end it. {error.message}", "warn")
+    for client in space.clients:
+        try:
+            answering(client, "The server").logout()
+        except VeilError as error:
+            tell(f"The console has forgotten a login, but could not end it. {error.message}", "warn")
+    tell("You are logged out. The console has dropped your files, results and added tokens.")
     hub().drop(space)
     visit().act_as(None)
     return go("accounts.login")

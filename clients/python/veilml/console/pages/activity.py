@@ -3,19 +3,21 @@
 from flask import Blueprint, jsonify, redirect, send_file
 
 from veilml.console.context import Page, found, hub, show, workspace
+from veilml.console.tasks import KEPT, State
 
 pages = Blueprint("activity", __name__)
 
 
 @pages.get("/activity")
 def tasks() -> Page:
-    return show("activity", tasks=[task.snapshot() for task in workspace().tasks.all()])
+    tasks = workspace().tasks
+    return show("activity", tasks=[task.snapshot() for task in tasks.all()], dropped=tasks.dropped, kept=KEPT)
 
 
 @pages.get("/activity/<task_id>")
 def progress(task_id: str) -> Page:
     task = found(workspace().tasks.get(task_id)).snapshot()
-    moved_on = task.url if task.state != "running" else None
+    moved_on = task.url if task.state is not State.RUNNING else None
     return jsonify(text=task.summary, done=task.done, total=task.total, go=moved_on)
 
 

@@ -1,48 +1,82 @@
 """Classifying one row from a form, or all the rows of a file."""
 
-import time
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from flask import Blueprint
 
-from veilml.client import Client
-from veilml.console import row_form
-from veilml.console.context import BOTH, Page, found, posted, resume, show, start, workspace
-from veilml.console.forms import Form, blame
+from veilml.console import labelling, row_form
+from veilml.console.context import BOTH, Page, found, posted, resume, show, stack, start, workspace
+from veilml.console.forms import FieldError, Form
+from veilml.console.servers import NO_ANSWER
 from veilml.console.tasks import Task
-from veilml.console.uploads import Upload
-from veilml.console.wallet import Held
-from veilml.records import ModelInfo
-from veilml.session import Traffic
-from veilml.tables import CsvWriter
-from veilml.tables.cells import as_text
-from veilml_core.errors import InputError, Reason, VeilError
+from veilml.console.wallet import OPENS_NOTHING, Held
+from veilml.records import ModelDetails
+from veilml_core.errors import InputError, VeilError
 
 pages = Blueprint("classify", __name__)
 
-SHOWN_ROWS = 8
-_COUNTERS = ("sessions", "rows", "calls", "messages", "bytes_sent", "bytes_received")
+TITLE_CHARACTERS = 48
 
 
-@dataclass(repr=False)
-class Answer:
-    traffic: Traffic
-    seconds: float = 0.0
-    counts: Counter[Any] = field(default_factory=Counter)
-    header: list[str] = field(default_factory=list)
-    first_rows: list[tuple[Any, ...]] = field(default_factory=list)
+@dataclass(frozen=True, repr=False)
+class Subject:
+    """The model that a page classifies with. `pinned` is the version that its address names, if any.
+
+    With an `obstacle`, the details are those last seen, so that input and earlier results stay on the page.
+    """
+
+    held: Held
+    details: ModelDetails
+    pinned: int | None
+    obstacle: VeilError | None = None
+
+    @property
+    def version(self) -> int:
+        return self.details.info.version
+
+    def change_since(self, version: int) -> str:
+        if version > self.version:
+            return f"The owner has deleted version {version}. You now use version {self.version}."
+        return f"The owner has published version {self.version} since you opened this form."
+
+    def check_ready(self, form: Form) -> None:
+        if self.obstacle:
+            raise self.obstacle
+        if (opened := form.whole("version", most=2**32)) != self.version:
+            raise InputError(self.change_since(opened), "Check your input, and send it again.")
+
+    def page(self, template: str, form: Form, **values: Any) -> Page:
+        was_deleted = not self.pinned and not self.obstacle and self.held.newest_seen > self.version
+        news = self.change_since(self.held.newest_seen) if was_deleted else ""
+        info, schema = self.details.info, self.details.schema
+        return show(
+            template, form, subject=self, held=self.held, info=info, schema=schema, news=news, **values
+        )
 
 
-def _start_paid(title: str, form: Form, info: ModelInfo, work: Callable[[Task], Answer]) -> Page:
-    budgets = workspace().budgets
+def _subject(key_id: str, version: int | None) -> Subject:
+    held = found(workspace().wallet.get(key_id))
+    try:
+        return Subject(held, held.details(stack(), version), version)
+    except VeilError as error:
+        details = held.last_seen(version)
+        if not details or error.reason not in (*NO_ANSWER, *OPENS_NOTHING):
+            raise
+        if error.reason in NO_ANSWER:
+            return Subject(held, details, version, error)
+        message = f"The owner has deleted version {details.info.version} of {held.model}."
+        hint = "The Classify page shows what your tokens still open."
+        return Subject(held, details, version, VeilError(error.reason, message, hint))
+
+
+def _start_paid(title: str, form: Form, subject: Subject, work: Callable[[Task], labelling.Answer]) -> Page:
+    budgets, info = workspace().budgets, subject.details.info
     before = budgets.remaining(info)
 
-    def paid(task: Task) -> Answer:
+    def paid(task: Task) -> labelling.Answer:
         answer = work(task)
         budgets.note(info, before - answer.counts.total())
         return answer
@@ -50,92 +84,39 @@ def _start_paid(title: str, form: Form, info: ModelInfo, work: Callable[[Task], 
     return start(title, form, paid)
 
 
+def _row_title(cells: dict[str, Any], model: str) -> str:
+    values = ", ".join(str(cell) for cell in cells.values() if cell is not None)
+    short = values if len(values) <= TITLE_CHARACTERS else f"{values[:TITLE_CHARACTERS]}…"
+    return f"Classify {f'“{short}”' if short else 'an empty row'} with {model}"
+
+
 @pages.route("/classify/<key_id>", methods=BOTH)
-def row(key_id: str) -> Page:
-    space = workspace()
-    held = found(space.wallet.get(key_id))
-    details, (form, task) = held.details(space.client), resume()
-    schema, version = details.opened_schema, details.info.version
+@pages.route("/classify/<key_id>/version/<int:version>", methods=BOTH)
+def row(key_id: str, version: int | None = None) -> Page:
+    subject, (form, task) = _subject(key_id, version), resume()
+    schema = subject.details.opened_schema
     if schema is None:
-        return show("classify_sealed", held=held, info=details.info, schema=details.listing)
+        return subject.page("classify_sealed", form, task=None)
     if posted():
         with form.attempt():
-            if form.text("version") != str(version):
-                form.values.clear()  # its fields may now mean other things
-                raise InputError(f"The owner has published version {version} since you opened this form.")
+            subject.check_ready(form)
             cells = row_form.read(form, schema)
+            if all(cell is None for cell in cells.values()) and not form.text("empty"):
+                raise FieldError("empty", "The form is empty, and classifying it would still cost a row.")
             if not form.errors:
-                work = partial(_classify_row, space.client, held, version, cells)
-                return _start_paid(f"Classify a row with {held.model}", form, details.info, work)
-    fields = row_form.fields(schema)
-    return show("classify_row", form, task=task, held=held, info=details.info, schema=schema, fields=fields)
-
-
-def _classify_row(client: Client, held: Held, version: int, cells: dict[str, Any], task: Task) -> Answer:
-    task.begin("Decrypting the blinded model")
-    with held.lock:
-        classifier = held.classifier(client, version)
-        before, started = replace(classifier.traffic), time.perf_counter()
-        if classifier.version != version:
-            raise VeilError(Reason.VERSION_CONFLICT, "The model has just changed.", "Reload this page.")
-        labels = classifier.predict([cells]).tolist()
-        seconds, after = time.perf_counter() - started, classifier.traffic
-        spent = {name: getattr(after, name) - getattr(before, name) for name in _COUNTERS}
-        return Answer(replace(after, **spent), seconds, Counter(labels))
+                work = partial(labelling.label_row, workspace().client, subject.held, subject.version, cells)
+                return _start_paid(_row_title(cells, subject.held.model), form, subject, work)
+    return subject.page("classify_row", form, task=task, controls=row_form.controls(schema))
 
 
 @pages.route("/classify/<key_id>/file", methods=BOTH)
-def file(key_id: str) -> Page:
-    space = workspace()
-    held = found(space.wallet.get(key_id))
-    details, (form, task) = held.details(space.client), resume()
+@pages.route("/classify/<key_id>/version/<int:version>/file", methods=BOTH)
+def file(key_id: str, version: int | None = None) -> Page:
+    space, subject, (form, task) = workspace(), _subject(key_id, version), resume()
     if posted():
         with form.attempt():
             upload = space.uploads.take(form, "rows")
-            work = partial(_classify_file, space.client, held, upload, space.folder, form)
-            return _start_paid(f"Classify {upload.name} with {held.model}", form, details.info, work)
-    return show("classify_file", form, task=task, held=held, info=details.info, schema=details.schema)
-
-
-def _classify_file(
-    client: Client, held: Held, upload: Upload, folder: Path, form: Form, task: Task
-) -> Answer:
-    task.begin("Decrypting the blinded model")
-    started, path = time.perf_counter(), folder / f"{task.id}{upload.path.stem[:40]}-labels.csv"
-    with client.classifier(held.token) as classifier:
-        schema, answer = classifier.schema, Answer(classifier.traffic)
-        task.begin("Checking every row")
-        with (
-            blame("rows"),
-            upload.table(columns=schema.columns, **form.reading()) as table,
-            open(path, "w", encoding="utf-8-sig") as stream,  # the mark makes Excel read it as UTF-8
-        ):
-            copied, label = [] if form.text("labels_only") else list(table.names), schema.label
-            while label.casefold() in map(str.casefold, copied):
-                label = f"predicted_{label}"
-            answer.header = [*copied, label]
-            writer = CsvWriter(stream, answer.header)
-            unknown = "missing" if form.text("lenient") else "error"
-            progress = task.progress("Classifying", "rows", stops=False)  # a batch's labels are paid for
-            for batch, labels in classifier.predict_batches(table, unknown=unknown, progress=progress):
-                columns = [*(_texts(batch.column_at(n)) for n in range(len(copied))), labels.tolist()]
-                writer.write(*columns)
-                answer.counts.update(columns[-1])
-                answer.first_rows = answer.first_rows or list(
-                    zip(*(c[:SHOWN_ROWS] for c in columns), strict=True)
-                )
-                task.download = path
-                if task.done < task.total:
-                    task.stop_if_asked()
-            if not answer.counts:
-                raise InputError(f"There are no rows in {upload.name}.")
-    answer.seconds = time.perf_counter() - started
-    return answer
-
-
-def _texts(column: Any) -> list[str]:
-    """By position, since columns that the model ignores may share a name."""
-    try:
-        return list(map(str.strip, column))
-    except TypeError:
-        return list(map(as_text, column))
+            subject.check_ready(form)
+            work = partial(labelling.label_file, space, subject.held, subject.version, upload, form)
+            return _start_paid(f"Classify {upload.name} with {subject.held.model}", form, subject, work)
+    return subject.page("classify_file", form, task=task)

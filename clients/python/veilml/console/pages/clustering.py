@@ -4,14 +4,15 @@ from contextlib import ExitStack
 
 from flask import Blueprint, abort
 
-from veilml.client import connect
+from veilml.client import Client, connect
 from veilml.clustering.client import DEFAULT_DAYS, ClusterClient
 from veilml.clustering.kmeans import KMeans, Owners
 from veilml.clustering.logins import second_login
 from veilml.config import Target
-from veilml.console.context import BOTH, Page, go, hub, posted, resume, show, workspace
+from veilml.console.context import BOTH, Page, go, hub, posted, resume, show, stack, workspace
 from veilml.console.forms import FieldError, Form, blame, typed_number
-from veilml.console.pages.accounts import authenticate, reach
+from veilml.console.pages.accounts import after_login, authenticate, reach
+from veilml.console.servers import answering
 from veilml_core.errors import Reason, VeilError
 
 pages = Blueprint("clustering", __name__)
@@ -28,12 +29,13 @@ _FIELDS_BY_WORD = {
     "iterations": "max_iter",
     "runs": "n_init",
     "tol ": "tol",
+    "bits": "bits",
 }
 
 
 def both_servers() -> ClusterClient:
-    space = workspace()
-    return ClusterClient(space.client, space.second or abort(go("clustering.second")))
+    second = workspace().second or abort(go("clustering.second"))
+    return ClusterClient(stack(), answering(second, "The second server"))
 
 
 def _saved_login() -> Target:
@@ -49,8 +51,8 @@ def _saved_login() -> Target:
 @pages.get("/clustering")
 def jobs() -> Page:
     space = workspace()
-    peers = space.client.connection.describe().peers
-    if not space.second and (saved := _saved_login()).credential:
+    peers = stack().connection.describe().peers
+    if not (space.second or space.second_has_ended) and (saved := _saved_login()).credential:
         address = saved.required_address()
         if any(peer.address == address for peer in peers):
             space.second = connect(address, saved.ca_file, account=space.account, credential=saved.credential)
@@ -60,7 +62,7 @@ def jobs() -> Page:
 @pages.route("/clustering/login", methods=BOTH)
 def second() -> Page:
     space = workspace()
-    peers = space.client.connection.describe().peers
+    peers = stack().connection.describe().peers
     if not peers:
         return go(".jobs")
     saved = _saved_login()
@@ -72,11 +74,23 @@ def second() -> Page:
                 problem = "That is your password at the first server, so it was not sent."
                 raise FieldError("password", problem, "With one password, either server could act as you.")
             client = on_failure.enter_context(reach(form))
+            _check_is_peer(client)
             authenticate(client, form, new=bool(form.text("new") or form.text("repeated")))
             space.second = client
             on_failure.pop_all()
-            return go(".jobs")
+            return after_login(".jobs")
     return show("second_login", form, peers=peers)
+
+
+def _check_is_peer(second: Client) -> None:
+    """Before any password goes there. Names are compared, since one server can have several addresses."""
+    first = workspace().client.connection.describe()
+    with blame("address", Reason.UNREACHABLE):
+        name = second.connection.describe().name
+    if name == first.name:
+        raise FieldError("address", "That is the first server again.", "Enter the address of its peer.")
+    if name not in [peer.name for peer in first.peers]:
+        raise FieldError("address", f"The server there, {name}, is no peer of this stack.")
 
 
 @pages.route("/clustering/propose", methods=BOTH)
@@ -97,6 +111,7 @@ def propose() -> Page:
                 max_iter=iterations,
                 n_init=runs,
                 tol=tol,
+                bits=form.whole("bits") if form.text("bits") else None,
                 standardize=bool(form.text("standardize")),
             )
             try:

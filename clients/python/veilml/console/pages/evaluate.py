@@ -40,9 +40,9 @@ def choose() -> Page:
 def table(upload_id: str) -> Page:
     space, (form, task) = workspace(), resume()
     form.values.setdefault("folds", "10")
-    upload = found(space.uploads.get(upload_id))
+    upload = table_form.current_upload(upload_id, form)
     columns, unchanged = table_form.look(upload, form)
-    if posted() and unchanged and not form.text("again"):
+    if posted() and unchanged and not form.text("again") and not form.errors:
         with form.attempt():
             training, folds = table_form.options(columns, form), form.whole("folds", 2, 1000)
             work = partial(_evaluate, space.client, upload, training, folds, space.folder)
@@ -61,7 +61,7 @@ def _evaluate(
     with open(path, "w", encoding="utf-8-sig") as stream:
         writer = CsvWriter(stream, ["true class", *map(str, result.classes)])
         writer.write(result.classes, *zip(*result.confusion, strict=True))
-    task.download = path
+    task.download, task.outcome = path, f"Accuracy {result.encrypted_accuracy:.2%}"
     return Report(upload.name, training["label"], result, data.notes)
 
 

@@ -1,29 +1,29 @@
 """One clustering job: its terms, joining, its progress and its result."""
 
 import io
-import threading
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from flask import Blueprint, jsonify, request, send_file, url_for
+from flask import Blueprint, jsonify, request, url_for
 
 from veilml.clustering.client import ClusterClient
 from veilml.clustering.result import ClusterResult
 from veilml.clustering.status import Job, describe_terms
+from veilml.console import pictures
 from veilml.console.context import BOTH, Page, attachment, found, go, posted, resume, show, start, workspace
 from veilml.console.forms import FieldError, Form, blame
 from veilml.console.pages.clustering import both_servers
-from veilml.console.tasks import Task
+from veilml.console.servers import NO_ANSWER
+from veilml.console.tasks import State, Task
 from veilml.console.uploads import Upload
 from veilml.console.workspace import Workspace
 from veilml.tables import CsvWriter
 from veilml_common.jobs import terms_differ, terms_digest
+from veilml_core.errors import VeilError
 
 pages = Blueprint("job", __name__)
-
-_DRAWING = threading.Lock()  # matplotlib is not thread-safe
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,7 +81,12 @@ def _join(space: Workspace, client: ClusterClient, job: Job, upload: Upload, for
 
 @pages.get("/clustering/jobs/<job_id>/progress")
 def progress(job_id: str) -> Page:
-    job = both_servers().status(job_id)
+    try:
+        job = both_servers().status(job_id)
+    except VeilError as error:
+        if error.reason not in NO_ANSWER:
+            raise
+        return jsonify(text=f"{error.message} The job waits for it.", done=0, total=0, go=None)
     moved_on = url_for(".status", job_id=job.id) if _stand(job) != request.args.get("stand") else None
     return jsonify(text=f"Now: {job.describe()}. {job.problem}", done=0, total=0, go=moved_on)
 
@@ -103,7 +108,7 @@ def result(job_id: str) -> Page:
             rows = space.uploads.take(form, "rows"), form.reading()
             return start(title, form, partial(_fetch, client, job, rows))
     elif not task:
-        earlier = [t for t in space.tasks.all() if t.path == request.path and t.state != "failed"]
+        earlier = [t for t in space.tasks.all() if t.path == request.path and t.state is not State.FAILED]
         if earlier:
             return go(".result", job_id=job.id, task=earlier[0].id)
         joined = space.joined.get(job.id)
@@ -119,16 +124,15 @@ def _fetch(
     result = client.result(job)
     sizes = np.bincount(result.labels_, minlength=len(result.blank_)).tolist()
     task.begin("Drawing")
-    return Outcome(result, sizes, _picture(result, *rows) if rows else None)
+    picture = None
+    with task.form.attempt():  # a mistake in the file costs the plot, and not the result
+        picture = _picture(result, *rows) if rows else None
+    return Outcome(result, sizes, picture)
 
 
 def _picture(result: ClusterResult, upload: Upload, reading: dict[str, Any]) -> bytes:
-    with _DRAWING, blame("rows"), upload.open() as file:
-        figure, picture = result.plot(file, **reading), io.BytesIO()
-        figure.set_size_inches(6.4, 4.6)
-        figure.axes[0].spines[["top", "right"]].set_visible(False)
-        figure.savefig(picture, dpi=200, transparent=True)
-    return picture.getvalue()
+    with blame("rows"), upload.open() as file:
+        return pictures.as_svg(partial(result.plot, file, **reading))
 
 
 def _outcome(task_id: str) -> Outcome:
@@ -136,9 +140,9 @@ def _outcome(task_id: str) -> Outcome:
     return found(outcome if isinstance(outcome, Outcome) else None)
 
 
-@pages.get("/clustering/results/<task_id>/plot.png")
+@pages.get("/clustering/results/<task_id>/plot.svg")
 def plot(task_id: str) -> Page:
-    return send_file(io.BytesIO(found(_outcome(task_id).picture)), "image/png")
+    return pictures.response(found(_outcome(task_id).picture))
 
 
 @pages.get("/clustering/results/<task_id>/<any(labels, centroids):part>.csv")

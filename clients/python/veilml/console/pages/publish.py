@@ -8,10 +8,11 @@ from typing import Any
 from flask import Blueprint
 
 from veilml import publishing
+from veilml.client import Client
 from veilml.console import table_form
 from veilml.console.context import BOTH, Page, attachment, found, go, posted, resume, show, start, workspace
 from veilml.console.forms import FieldError, Form, blame
-from veilml.console.tasks import Task
+from veilml.console.tasks import Stopped, Task
 from veilml.console.uploads import Upload
 from veilml.console.wallet import Held
 from veilml.console.workspace import Workspace
@@ -21,8 +22,6 @@ from veilml.records import ModelInfo
 from veilml_core.errors import Reason, VeilError
 
 pages = Blueprint("publish", __name__)
-
-MODEL_SUFFIXES = (".json", ".pmml", ".xml", ".pkl", ".pickle", ".joblib")  # pickles get their own refusal
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,24 +46,37 @@ def choose() -> Page:
     if posted():
         with form.attempt():
             upload = space.uploads.take(form, "source")
-            if not upload.name.lower().endswith(MODEL_SUFFIXES):
-                return go(".table", upload_id=upload.id)
-            return start(f"Read {upload.name}", form, partial(_load, upload, form.ranges()), then=".review")
+            options = _model_options(form)
+            if upload.is_model:
+                return start(f"Read {upload.name}", form, partial(_load, upload, options), then=".review")
+            ranges = {name: values for name, values in form.values.lists() if name.startswith("range_")}
+            return go(".table", upload_id=upload.id, **(ranges if options["ranges"] else {}))
     return show("publish", form, task=task)
 
 
-def _load(upload: Upload, ranges: dict[str, tuple[float, float]], task: Task) -> Draft:
+def _model_options(form: Form) -> dict[str, Any]:
+    """The keyword arguments for `load_model`."""
+    return {
+        "ranges": form.ranges(),
+        "max_count": form.number("max_count"),
+        "fractional": bool(form.text("fractional")) or None,
+        "density_floor": form.number("density_floor"),
+    }
+
+
+def _load(upload: Upload, options: dict[str, Any], task: Task) -> Draft:
     task.begin("Reading and encoding the model")
     with blame("source"):
-        model = load_model(upload.path, ranges=ranges)
+        model = load_model(upload.path, **options)
         return Draft(upload, model, publishing.preview(model), task.edit_url)
 
 
 @pages.route("/publish/table/<upload_id>", methods=BOTH)
 def table(upload_id: str) -> Page:
-    upload, (form, task) = found(workspace().uploads.get(upload_id)), resume()
+    form, task = resume()
+    upload = table_form.current_upload(upload_id, form)
     columns, unchanged = table_form.look(upload, form)
-    if posted() and unchanged and not form.text("again"):
+    if posted() and unchanged and not form.text("again") and not form.errors:
         with form.attempt():
             work = partial(_train, upload, table_form.options(columns, form))
             return start(f"Train on {upload.name}", form, work, then=".review")
@@ -127,6 +139,29 @@ def _check(draft: Draft, rows: Upload, form: Form, task: Task) -> Draft:
     return replace(draft, preview=preview)
 
 
+def _earlier_version(client: Client, name: str) -> ModelInfo | None:
+    try:
+        return client.model(name).info
+    except VeilError as error:
+        if error.reason is not Reason.MODEL_NOT_FOUND:
+            raise
+        return None
+
+
+def _reused_token(space: Workspace, earlier: ModelInfo, form: Form) -> Held | None:
+    """Ask before replacing a model. An answer holds only for the version that the question named."""
+    asked_about, form.values["replaces"] = form.text("replaces"), f"{earlier.name} {earlier.version}"
+    if asked_about != form.text("replaces") or not form.text("token"):
+        message = f"You already have a model called {earlier.name}, at version {earlier.version}."
+        raise FieldError("token", message, "Choose how to replace it, or use another name.")
+    if form.text("token") == "new":
+        return None
+    if held := space.wallet.get(earlier.key_id):
+        return held
+    message = "The console does not hold that model's token."
+    raise FieldError("token", message, "Add it on the Classify page, or make a new one.")
+
+
 def _publish(space: Workspace, model: Model, form: Form, task: Task) -> Published:
     client, description = space.client, form.text("description").replace("\r\n", "\n")
     if len(description) > publishing.MAX_DESCRIPTION:
@@ -134,24 +169,34 @@ def _publish(space: Workspace, model: Model, form: Form, task: Task) -> Publishe
     task.begin("Making the token")
     with blame("name", Reason.BAD_INPUT, Reason.FORBIDDEN):
         target, _ = publishing.prepare(client.connection, client.own_name(form.text("name")), None)
+    earlier = _earlier_version(client, target.name)
+    reused = _reused_token(space, earlier, form) if earlier else None
+    held = reused or space.wallet.make(target.owner, target.name)
     try:
-        earlier = client.model(target.name).info
-    except VeilError as error:
-        if error.reason is not Reason.MODEL_NOT_FOUND:
-            raise
-        earlier = None
-    held = space.wallet.get(earlier.key_id) if earlier else None
-    if earlier and not form.text("token"):
-        message = f"You already have a model called {earlier.name}, at version {earlier.version}."
-        raise FieldError("token", message, "Choose how to replace it, or use another name.")
-    if earlier and form.text("token") == "same" and not held:
-        message = "The console does not hold that model's token."
-        raise FieldError("token", message, "Add it on the Classify page, or make a new one.")
-    if not held or form.text("token") == "new":
-        held = space.wallet.make(target.owner, target.name)
-    progress = task.progress("Encrypting and uploading", stops=False)
-    published = publishing.publish(client.connection, model, target.name, description, held.token, progress)
-    return Published(published.info, held, earlier)
+        description = description or (earlier.description if earlier else "")
+        info = _encrypt_and_upload(client, model, held, description, task)
+    except Stopped:
+        if not reused:
+            space.wallet.discard(held)
+        raise
+    task.outcome = f"Version {info.version}"
+    return Published(info, held, earlier)
+
+
+def _encrypt_and_upload(client: Client, model: Model, held: Held, description: str, task: Task) -> ModelInfo:
+    def report(done: int, total: int) -> None:
+        is_encrypting = 2 * done <= total
+        task.progress("Encrypting" if is_encrypting else "Uploading", stops=is_encrypting)(done, total)
+
+    name = held.token.name
+    try:
+        info = publishing.publish(client.connection, model, name, description, held.token, report).info
+    except Stopped:
+        raise Stopped("Nothing was published.") from None
+    if task.is_stopping:  # cutting an upload short would leave in doubt whether it had arrived
+        client.delete(name, info.version)
+        raise Stopped("The upload had begun, so its version was deleted again. Nothing is published.")
+    return info
 
 
 @pages.get("/publish/done/<task_id>")

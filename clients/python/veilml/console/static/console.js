@@ -2,6 +2,7 @@
 "use strict";
 
 const POLL_MILLISECONDS = 400;
+const REFRESH_MILLISECONDS = 1000;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
 async function follow(card) {
@@ -21,6 +22,25 @@ async function follow(card) {
 }
 all("[data-poll]").forEach(follow);
 
+// A list that follows the work. It is replaced only when it has changed, and the keyboard keeps its place.
+async function refresh(region) {
+  try {
+    const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
+    const fresh = page.getElementById(region.id);
+    if (!fresh) return location.reload();
+    if (!fresh.isEqualNode(region)) {
+      const focused = region.contains(document.activeElement) && document.activeElement.href;
+      region.replaceChildren(...fresh.childNodes);
+      all("a", region).find((link) => link.href === focused)?.focus();
+      document.querySelector(".pulse").hidden = page.querySelector(".pulse").hidden;
+    }
+  } catch {
+    // The console may be busy or gone; what is shown stays.
+  }
+  setTimeout(refresh, REFRESH_MILLISECONDS, region);
+}
+all("[data-refresh]").forEach((region) => setTimeout(refresh, REFRESH_MILLISECONDS, region));
+
 // A second click must not spend a budget twice.
 document.addEventListener("submit", (event) => {
   const form = event.target;
@@ -32,6 +52,17 @@ document.addEventListener("submit", (event) => {
 });
 addEventListener("pageshow", () => all("form").forEach((form) => form.removeAttribute("aria-busy")));
 
+// How the last file was read says nothing of the next, so only what was set since the page came is kept.
+function resetReading(form) {
+  for (const control of all("[data-reading] :is(input, select):not([data-edited])", form)) {
+    if (control.type === "checkbox") control.checked = false;
+    else control.value = "";
+  }
+}
+for (const control of all("[data-reading] :is(input, select)")) {
+  control.addEventListener("input", () => control.toggleAttribute("data-edited", true));
+}
+
 for (const input of all(".drop input")) {
   input.addEventListener("change", () => {
     const [file, drop, limit] = [input.files[0], input.parentElement, Number(input.dataset.limit)];
@@ -39,6 +70,7 @@ for (const input of all(".drop input")) {
     input.setCustomValidity(problem);
     input.setAttribute("aria-invalid", Boolean(problem));
     input.form.elements[`${input.name}_kept`]?.remove();
+    resetReading(input.form);
     document.getElementById(`${input.name}-error`)?.remove();
     drop.classList.toggle("filled", Boolean(file));
     drop.querySelector("strong").textContent = file ? file.name : "Choose a file";
@@ -48,8 +80,28 @@ for (const input of all(".drop input")) {
 
 for (const button of all("[data-example]")) {
   button.addEventListener("click", () => {
-    JSON.parse(button.dataset.example).forEach((cell, n) => (button.form.elements[`f${n}`].value = cell));
+    const controls = all("[name^=cell-]", button.form);
+    JSON.parse(button.dataset.example).forEach((cell, n) => (controls[n].value = cell));
+    button.form.dispatchEvent(new Event("input"));
   });
+}
+
+// An answer must not stand beside input that it was not given for.
+for (const answer of all("[data-answer]")) {
+  document.querySelector("form.input")?.addEventListener("input", (event) => {
+    if (event.target.matches("[data-filter]")) return;
+    answer.hidden = true;
+    document.querySelector("[data-stale]").hidden = false;
+  });
+}
+
+// What was typed outlasts a visit to another page in this tab.
+for (const form of all("[data-remember]")) {
+  for (const control of all("input:is([type=text], [type=checkbox]), textarea", form)) {
+    const [key, property] = [`${form.dataset.remember} ${control.name}`, control.type === "checkbox" ? "checked" : "value"];
+    if (key in sessionStorage) control[property] = JSON.parse(sessionStorage[key]);
+    control.addEventListener("input", () => (sessionStorage[key] = JSON.stringify(control[property])));
+  }
 }
 
 for (const button of all("[data-add-range]")) {

@@ -1,0 +1,99 @@
+"""The background work of classifying, and what it leaves to be shown."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from veilml.classifier import Classifier
+from veilml.client import Client
+from veilml.console.forms import Form, blame
+from veilml.console.tasks import Task
+from veilml.console.uploads import Upload
+from veilml.console.wallet import Held
+from veilml.console.workspace import Workspace
+from veilml.formatting import count
+from veilml.session import Traffic
+from veilml.tables import CsvWriter
+from veilml_core.errors import InputError
+
+SHOWN_ROWS = 8
+_COUNTERS = ("sessions", "rows", "calls", "messages", "bytes_sent", "bytes_received")
+
+
+@dataclass(repr=False)
+class Answer:
+    """It stands alone, since the model may have another version by the time it is shown."""
+
+    version: int
+    label: str
+    classes: int
+    traffic: Traffic
+    seconds: float = 0.0
+    counts: Counter[Any] = field(default_factory=Counter)
+    header: list[str] = field(default_factory=list)
+    first_rows: list[tuple[Any, ...]] = field(default_factory=list)
+    known_cells: dict[str, Any] = field(default_factory=dict)  # of a single row
+
+    @classmethod
+    def of(cls, classifier: Classifier) -> "Answer":
+        schema = classifier.schema
+        return cls(classifier.version, schema.label, len(schema.classes), classifier.traffic)
+
+
+def label_row(client: Client, held: Held, version: int, cells: dict[str, Any], task: Task) -> Answer:
+    task.begin("Decrypting the blinded model")
+    with held.lock:
+        classifier = held.classifier(client, version)
+        before, started = replace(classifier.traffic), time.perf_counter()
+        [label] = classifier.predict([cells]).tolist()
+        seconds, after = time.perf_counter() - started, classifier.traffic
+        spent = {name: getattr(after, name) - getattr(before, name) for name in _COUNTERS}
+    task.outcome, task.is_paid = str(label), True
+    return replace(
+        Answer.of(classifier),
+        traffic=replace(after, **spent),
+        seconds=seconds,
+        counts=Counter([label]),
+        known_cells={column: cell for column, cell in cells.items() if cell is not None},
+    )
+
+
+def _result_header(copied: list[str], label: str) -> list[str]:
+    while label.casefold() in map(str.casefold, copied):
+        label = f"predicted_{label}"
+    return [*copied, label]
+
+
+def label_file(space: Workspace, held: Held, version: int, upload: Upload, form: Form, task: Task) -> Answer:
+    task.begin("Decrypting the blinded model")
+    started, path = time.perf_counter(), space.folder / f"{task.id}{upload.path.stem[:40]}-labels.csv"
+    with space.client.classifier(held.token, version=version) as classifier:
+        answer = Answer.of(classifier)
+        task.begin("Checking every row")
+        with (
+            blame("rows"),
+            upload.table(columns=classifier.schema.columns, **form.reading()) as table,
+            open(path, "w", encoding="utf-8-sig") as stream,  # the mark makes Excel read it as UTF-8
+        ):
+            copied = [] if form.text("labels_only") else list(table.names)
+            answer.header = _result_header(copied, answer.label)
+            writer = CsvWriter(stream, answer.header)
+            unknown = "missing" if form.text("lenient") else "error"
+            progress = task.progress("Classifying", "rows")  # it stops only once paid labels are written
+            for batch, labels in classifier.predict_batches(table, unknown=unknown, progress=progress):
+                columns = [*map(batch.copied_at, range(len(copied))), labels.tolist()]
+                writer.write(*columns, gaps=batch.gaps)
+                answer.counts.update(columns[-1])
+                if not answer.first_rows:
+                    answer.first_rows = list(zip(*(cells[:SHOWN_ROWS] for cells in columns), strict=True))
+                task.download, task.is_paid = path, True
+                task.outcome = _share(answer.counts.total(), task.total)
+            if not answer.counts:
+                raise InputError(f"There are no rows in {upload.name}.")
+    answer.seconds = time.perf_counter() - started
+    return answer
+
+
+def _share(labelled: int, total: int) -> str:
+    return count(total, "row") if labelled == total else f"{labelled:,} of {count(total, 'row')}"
