@@ -140,3 +140,10 @@ def test_results_keep_the_place_of_empty_rows(size):
     assert with_gaps([1, 3, 5], table.gaps()) == [None, 1, 3, None, None, 5]
     sheet = table_of(saved(workbook(Data=[["Title"], [], ["p", "q"], [1, 2], [], [], [3, 4]])))
     assert with_gaps([1, 3], sheet.gaps()) == [1, None, None, 3]
+
+
+def test_a_row_of_totals_is_not_taken_for_data():
+    rows = "kind,p\npartial,1.5\nnone,2\n"
+    with pytest.raises(InputError, match=r"Line 4 .* row of totals"):
+        numbers(table_of(rows + "Total,3.5\n"), "p")
+    assert numbers(table_of(rows + "total,3\n"), "p") == [[1.5], [2], [3]]

@@ -16,21 +16,23 @@ from veilml.console import wording
 from veilml.console.failures import failed
 from veilml.console.guard import HOST, Guard
 from veilml.console.pages import (
-    accounts,
+    account,
     activity,
     catalogue,
     classify,
     clustering,
     evaluate,
     job,
+    logins,
     publish,
+    sign_on,
     tokens,
 )
 from veilml.console.uploads import MAX_UPLOAD_BYTES
 from veilml.console.workspace import Hub
 from veilml_core.errors import InputError
 
-PAGES = (accounts, activity, catalogue, classify, clustering, evaluate, job, publish, tokens)
+PAGES = (account, logins, sign_on, activity, catalogue, classify, clustering, evaluate, job, publish, tokens)
 MAX_REQUEST_BYTES = MAX_UPLOAD_BYTES + (8 << 20)
 
 

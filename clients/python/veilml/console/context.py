@@ -29,7 +29,7 @@ def hub() -> Hub:
 
 
 def workspace() -> Workspace:
-    return visit().workspace or abort(go("accounts.login"))
+    return visit().workspace or abort(go("logins.login"))
 
 
 def stack() -> Client:

@@ -52,4 +52,4 @@ def _log_in_again(space: Workspace) -> Page:
         return go("clustering.second")
     space.login_has_ended = True
     tell("Your login has ended. Log in again: your tokens and results are still here.", "warn")
-    return go("accounts.login", name=space.account)
+    return go("logins.login", name=space.account)

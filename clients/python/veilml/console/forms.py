@@ -62,6 +62,11 @@ class Form:
             raise FieldError(name, f"Enter a whole number from {least} to {most:,}, in digits only.")
         return int(text)
 
+    def new_password(self) -> str:
+        if (password := self.values.get("password", "")) != self.values.get("repeated"):
+            raise FieldError("repeated", "The two passwords differ.")
+        return password
+
     def number(self, name: str) -> float | None:
         """None if the field is empty."""
         if (number := typed_number(self.text(name))) is None and self.text(name):

@@ -13,7 +13,7 @@ from flask import Flask, abort, after_this_request, g, redirect, request
 from werkzeug import Response
 
 if TYPE_CHECKING:
-    from veilml.console.workspace import Hub, Workspace
+    from veilml.console.workspace import Hub, PendingSignOn, Workspace
 
 HOST = "127.0.0.1"
 PASS_COOKIE, VISIT_COOKIE = "veilml_pass", "veilml_visit"
@@ -43,6 +43,7 @@ class Visit:
     workspace: "Workspace | None"
     csrf: str = field(default_factory=_secret)
     notices: list[tuple[str, str]] = field(default_factory=list)
+    sign_on: "PendingSignOn | None" = None
 
     def act_as(self, workspace: "Workspace | None") -> None:
         """Forms in other tabs go stale, so that none is sent as an account it was not meant for."""

@@ -9,6 +9,9 @@ _HINTS = {
     Reason.LOGIN_EXPIRED: "Log in again.",
     Reason.ACCOUNT_EXISTS: "Choose another name, or log in.",
     Reason.ACCOUNT_NOT_FOUND: "Check the name; its owner must register first.",
+    Reason.SIGN_ON_FAILED: "Start again.",
+    Reason.KEY_EXISTS: "Choose another name, or revoke that key.",
+    Reason.CREDENTIAL_NOT_FOUND: "Reload the page.",
     Reason.MODEL_NOT_FOUND: "The catalogue lists the models of this stack.",
     Reason.NOT_GRANTED: "Ask the owner for a grant.",
     Reason.BUDGET_SPENT: "Ask the owner for more rows.",
@@ -18,6 +21,7 @@ _HINTS = {
 }
 _CONTROLS = {
     '--unknown missing, or unknown="missing"': "tick “Treat categories that the model lacks as unknown”",
+    "with `veilml login --sso NAME`": "under “Account name”",
     "pass --no-header": "tick “No header row”",
     "pass --as-category NA": "enter it under “Values that are not missing”",
     "--decimal . or --decimal ,": "“Decimal mark”",
@@ -52,7 +56,8 @@ def reworded(text: str) -> str:
 
 
 def hint(error: VeilError) -> str:
-    return _HINTS[error.reason] if error.reason in _HINTS and "`" in error.hint else reworded(error.hint)
+    text = reworded(error.hint)
+    return _HINTS.get(error.reason, text) if "`" in text else text
 
 
 def is_about_reading(error: VeilError | None) -> bool:

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from veilml.console.forms import Unsent
 from veilml.console.tasks import Tasks
 from veilml.console.uploads import Upload, Uploads
 from veilml.console.wallet import Wallet, file_name
+from veilml.records import SignOn
 
 
 class Workspace:
@@ -57,6 +59,15 @@ class Workspace:
         for client in self.clients:
             client.close()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@dataclass(frozen=True, repr=False)
+class PendingSignOn:
+    """`second_of` is the account whose second server it is for, if it is."""
+
+    client: Client
+    sign_on: SignOn
+    second_of: Workspace | None
 
 
 class Hub:

@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from math import isclose
 from typing import Any
 
 from veilml.tables.batch import Batch
-from veilml.tables.cells import shown
+from veilml.tables.cells import as_text, fold, plain, shown
 from veilml.tables.gaps import EmptyRows
 from veilml.tables.header import Header, check_is_header, extent, find_header, positional_names, usual
 from veilml.tables.notation import Notation
@@ -17,6 +18,7 @@ Record = tuple[int, list[Any]]  # the line on which a row starts, and its cells
 Chunk = tuple[Sequence[int], list[Any]]  # the lines of some rows, and all their cells in one list
 
 LOOSE_CELLS = 1 << 14
+_TOTAL_WORDS = frozenset({"total", "totals", "grand total", "sum"})
 _JOINT = "\0"
 
 
@@ -131,10 +133,28 @@ class RecordTable(Table):
             f"{self.row_word} {line} of {self.source} has {count}, not {width}: {detail}.", self.uneven_hint
         )
 
+    def _number(self, cell: Any) -> float:
+        value = plain(cell)
+        return float((self.notation.number(value) if isinstance(value, str) else value) or 0)
+
+    def _refuse_totals(self, line: int, last_row: list[Any]) -> None:
+        """A last row that is called a total, and holds the sum of some column, is not one of the rows."""
+        if _TOTAL_WORDS.isdisjoint(fold(as_text(cell)).rstrip(":") for cell in last_row):
+            return
+        width = len(last_row)
+        sums = {position: 0.0 for position, cell in enumerate(last_row) if self._number(cell)}
+        for _, cells in self._chunks(EmptyRows()):
+            for position in sums:
+                sums[position] += sum(map(self._number, cells[position::width]))
+        if any(isclose(total, 2 * self._number(last_row[at]), rel_tol=1e-6) for at, total in sums.items()):
+            raise InputError(f"{self.row_word} {line} of {self.source} is a row of totals.", "Remove it.")
+
     def _batches(self, size: int) -> Iterator[Batch]:
-        width = len(self.names)
+        width, last_line, last_row = len(self.names), 0, []
         held, empty_rows = _HeldRows(width), EmptyRows()
         for lines, cells in self._chunks(empty_rows):
+            if lines:
+                last_line, last_row = lines[-1], cells[-width:]
             start = 0
             while start < len(lines):
                 end = start + size - len(held.lines)
@@ -143,5 +163,6 @@ class RecordTable(Table):
                 if len(held.lines) == size:
                     yield Batch(self, held.lines, held.column, gaps=empty_rows.take(held.lines))
                     held = _HeldRows(width)
+        self._refuse_totals(last_line, last_row)
         if held.lines:
             yield Batch(self, held.lines, held.column, gaps=empty_rows.take(held.lines))

@@ -11,7 +11,7 @@ from veilml.clustering.logins import second_login
 from veilml.config import Target
 from veilml.console.context import BOTH, Page, go, hub, posted, resume, show, stack, workspace
 from veilml.console.forms import FieldError, Form, blame, typed_number
-from veilml.console.pages.accounts import after_login, authenticate, reach
+from veilml.console.pages.logins import log_in, reach
 from veilml.console.servers import answering
 from veilml_core.errors import Reason, VeilError
 
@@ -70,15 +70,14 @@ def second() -> Page:
     if posted():
         form.values["name"] = space.account
         with form.attempt(), ExitStack() as on_failure:
-            if space.is_password(form.values.get("password", "")):
+            if not form.text("sign_on") and space.is_password(form.values.get("password", "")):
                 problem = "That is your password at the first server, so it was not sent."
                 raise FieldError("password", problem, "With one password, either server could act as you.")
             client = on_failure.enter_context(reach(form))
             _check_is_peer(client)
-            authenticate(client, form, new=bool(form.text("new") or form.text("repeated")))
-            space.second = client
+            page = log_in(client, form, new=bool(form.text("new") or form.text("repeated")), second_of=space)
             on_failure.pop_all()
-            return after_login(".jobs")
+            return page
     return show("second_login", form, peers=peers)
 
 

@@ -104,6 +104,13 @@ for (const form of all("[data-remember]")) {
   }
 }
 
+for (const button of all("[data-copy]")) {
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(document.getElementById(button.dataset.copy).textContent);
+    button.textContent = "Copied";
+  });
+}
+
 for (const button of all("[data-add-range]")) {
   button.addEventListener("click", () => {
     const last = all(".range", button.parentElement).at(-1);

@@ -2,16 +2,17 @@
 
 from contextlib import ExitStack
 
-from flask import Blueprint, request
+from flask import Blueprint, redirect, request, url_for
 
 from veilml.client import Client, connect
 from veilml.connection import normal_address
 from veilml.console.context import BOTH, Page, found, go, hub, posted, resume, show, tell, visit, workspace
-from veilml.console.forms import FieldError, Form, blame
+from veilml.console.forms import Form, blame
 from veilml.console.servers import answering
-from veilml_core.errors import Reason, VeilError
+from veilml.console.workspace import PendingSignOn, Workspace
+from veilml_core.errors import InputError, Reason, VeilError
 
-pages = Blueprint("accounts", __name__)
+pages = Blueprint("logins", __name__)
 
 
 @pages.get("/enter")
@@ -41,16 +42,40 @@ def _sign_in(*, new: bool) -> Page:
     if posted():
         with form.attempt(), ExitStack() as on_failure:
             client = on_failure.enter_context(reach(form))
-            authenticate(client, form, new=new)
-            visit().act_as(hub().adopt(client))
-            workspace().note_password(form.values["password"])
+            page = log_in(client, form, new=new)
             on_failure.pop_all()
-            return after_login("catalogue.models")
+            return page
     return show("login", form, new=new, logins=list(hub().workspaces.values()))
 
 
-def after_login(endpoint: str) -> Page:
-    return go("accounts.unsent" if workspace().unsent else endpoint)
+def log_in(client: Client, form: Form, *, new: bool, second_of: Workspace | None = None) -> Page:
+    """By password or single sign-on. `second_of` is the account whose second server this is, if any."""
+    if form.text("sign_on"):
+        with blame("address", Reason.UNREACHABLE):
+            if not client.connection.describe().identity_provider:
+                raise InputError("That server has no single sign-on.", "Use your password.")
+        sign_on = client.start_sign_on(form.text("name"), form.text("invitation"))
+        visit().sign_on = PendingSignOn(client, sign_on, second_of)
+        return go("sign_on.code")
+    _authenticate(client, form, new=new)
+    destination = admit(client, second_of)
+    if not second_of:
+        workspace().note_password(form.values["password"])
+    return redirect(destination, 303)
+
+
+def admit(client: Client, second_of: Workspace | None) -> str:
+    """Take up a new login, and give the address of the page that comes next."""
+    if second_of and client.account != second_of.account:
+        message = f"You are {second_of.account} at the first server, but {client.account} at the second."
+        raise InputError(message, "Clustering needs one name at both.")
+    if second_of:
+        second_of.second = client
+    else:
+        visit().act_as(hub().adopt(client))
+    return url_for(
+        "logins.unsent" if workspace().unsent else "clustering.jobs" if second_of else "catalogue.models"
+    )
 
 
 @pages.get("/unsent")
@@ -67,10 +92,9 @@ def reach(form: Form) -> Client:
         return connect(address, form.text("ca_file") or None)
 
 
-def authenticate(client: Client, form: Form, *, new: bool) -> None:
-    name, password = form.required("name", "a name"), form.values.get("password", "")
-    if new and password != form.values.get("repeated"):
-        raise FieldError("repeated", "The two passwords differ.")
+def _authenticate(client: Client, form: Form, *, new: bool) -> None:
+    name = form.required("name", "a name")
+    password = form.new_password() if new else form.values.get("password", "")
     try:
         client.register(name, password, form.text("invitation")) if new else client.login(name, password)
     except VeilError as error:
@@ -103,4 +127,4 @@ def logout() -> Page:
     tell("You are logged out. The console has dropped your files, results and added tokens.")
     hub().drop(space)
     visit().act_as(None)
-    return go("accounts.login")
+    return go("logins.login")
