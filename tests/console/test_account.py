@@ -2,10 +2,10 @@
 
 import pytest
 from playwright.sync_api import expect
-from tests.identity.provider import Provider
 
 import veilml
 from tests.console.driving import PASSWORD
+from tests.identity.provider import Provider
 from tests.services.conftest import start_without_runner
 
 

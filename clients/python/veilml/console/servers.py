@@ -24,8 +24,10 @@ def _refusal(client: Client) -> Reason | None:
 
 
 def answering(client: Client, server: str = "The stack") -> Client:
-    """The client, if its server answers."""
-    if _refusal(client) in NO_ANSWER:
+    """The client, if its server answers and its login still holds."""
+    if (reason := _refusal(client)) in LOGIN_ENDED:
+        raise VeilError(Reason.LOGIN_EXPIRED, "Your login has ended.")
+    if reason in NO_ANSWER:
         message = f"{server} at {client.connection.address} does not answer."
         raise VeilError(Reason.UNREACHABLE, message, "Try again in a moment, or ask its operator.")
     return client

@@ -8,7 +8,7 @@ from veilml.client import Client, connect
 from veilml.connection import normal_address
 from veilml.console.context import BOTH, Page, found, go, hub, posted, resume, show, tell, visit, workspace
 from veilml.console.forms import Form, blame
-from veilml.console.servers import answering
+from veilml.console.servers import LOGIN_ENDED, answering
 from veilml.console.workspace import PendingSignOn, Workspace
 from veilml_core.errors import InputError, Reason, VeilError
 
@@ -123,7 +123,8 @@ def logout() -> Page:
         try:
             answering(client, "The server").logout()
         except VeilError as error:
-            tell(f"The console has forgotten a login, but could not end it. {error.message}", "warn")
+            if error.reason not in LOGIN_ENDED:
+                tell(f"The console has forgotten a login, but could not end it. {error.message}", "warn")
     tell("You are logged out. The console has dropped your files, results and added tokens.")
     hub().drop(space)
     visit().act_as(None)
