@@ -74,7 +74,6 @@ class Delivery:
         unpaid, work = self._retrying(partial(self._begin, rows, route))
         with closing(work):
             while unpaid is not None:
-                self._rows_needed = 0
                 yield from self._pay(unpaid)
                 try:
                     unpaid = next(work, None)
@@ -125,14 +124,15 @@ class Delivery:
             indexes = self._retrying(attempt)
         except KeyboardInterrupt:
             with suppress(grpc.RpcError, VeilError):
-                yield self._checked(unpaid(PAYMENT_GRACE_SECONDS))
+                yield self._delivered(unpaid(PAYMENT_GRACE_SECONDS))
             raise
-        yield self._checked(indexes)
+        yield self._delivered(indexes)
 
-    def _checked(self, indexes: Indexes) -> Indexes:
+    def _delivered(self, indexes: Indexes) -> Indexes:
         if indexes.max() >= self._plan.shape.classes:
             raise malformed("The runner's answer is no class of the model.")
         self._pool.traffic.rows += len(indexes)
+        self._rows_needed = 0
         return indexes
 
     def _retrying(self, action: Callable[[], T]) -> T:

@@ -59,7 +59,7 @@ MUTANTS = [
     Mutant(
         "Ctrl-C drops the slice in flight",
         "clients/python/veilml/delivery.py",
-        "yield self._checked(unpaid(PAYMENT_GRACE_SECONDS))",
+        "yield self._delivered(unpaid(PAYMENT_GRACE_SECONDS))",
         "pass",
         FAULT_TESTS + "test_ctrl_c_during_a_payment_still_delivers_its_labels",
     ),
