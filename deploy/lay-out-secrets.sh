@@ -8,14 +8,17 @@ authority=$1 output=$2
 shift 2
 
 # In two steps, so that the databases' certificates cannot pass for the public hosts.
-veilml-service init "$authority" --certificate redis --certificate postgres
+veilml-service init "$authority" --certificate redis --certificate postgres --certificate gateway
 for host in "$@"; do
   shift
   set -- "$@" --host "$host"
 done
 veilml-service init "$authority" "$@"
 
-for name in model-store key-holder protocol-runner redis postgres; do
+names="model-store key-holder protocol-runner redis postgres"
+# The gateway is optional. A caller that has one makes its folder.
+[ ! -d "$output/gateway" ] || names="$names gateway"
+for name in $names; do
   mkdir -p "$output/$name"
   cp "$authority/$name/ca.crt" "$authority/$name/tls.crt" "$authority/$name/tls.key" "$output/$name/"
 done

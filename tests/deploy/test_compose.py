@@ -7,7 +7,7 @@ import pytest
 import veilml
 from tests.deploy import journeys
 from tests.deploy.compose import PEERED, Compose, read_project
-from tests.deploy.tools import SERVICES
+from tests.deploy.tools import SERVICES, run
 
 TLS = {"ca.crt", "tls.crt", "tls.key"}
 
@@ -55,6 +55,20 @@ def test_the_peer_file_runs_a_clustering_job(peered):
         result = alice.result(job, timeout=120)
     assert list(result.labels_) == [0, 1] * 20
     assert np.allclose(result.cluster_centers_, [rows[::2].mean(0), rows[1::2].mean(0)], atol=0.01)
+
+
+def test_the_browser_file_runs_the_gateway(image, tmp_path):
+    run("veilml-service", "init", tmp_path, "--certificate", "site", env={"PATH": image.path})
+    files = "compose.yaml", "compose.browser.yaml"
+    with Compose(image, *files, VEILML_ALLOWED_ORIGINS=journeys.ORIGIN) as project:
+        gateway, service = project.containers["gateway"], project.services["gateway"]
+        gateway.files["/public-tls"] = tmp_path / "site"
+        project.up()
+        journeys.assert_serves_pages(project.from_outside("localhost", 7445), tmp_path / "ca.crt")
+        assert {file.name for file in gateway.volumes["/secrets"].iterdir()} == TLS
+        assert project.owners[gateway.volumes["/secrets"] / "tls.key"] == (os.geteuid() or 10001)
+        assert (list(gateway.volumes), list(service["networks"])) == (["/secrets"], ["public"])
+        assert service["read_only"] and service["cap_drop"] == ["ALL"]
 
 
 def test_each_container_has_only_its_own_secrets(peered):

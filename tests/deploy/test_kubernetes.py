@@ -87,6 +87,24 @@ def test_the_pods_classify(api, image, trial, folder):
                 assert pods.get(name, 9464, container[probe]["httpGet"]["path"])
 
 
+def test_the_overlay_in_the_docs_runs_the_gateway(api, image, tmp_path):
+    manifests_copy = shutil.copytree(DEPLOY / "kubernetes", tmp_path / "kubernetes")
+    (overlay := manifests_copy / "mine").mkdir()
+    page = (DEPLOY.parent / "docs/browser.md").read_text()
+    (overlay / "kustomization.yaml").write_text(page.partition("```yaml\n")[2].partition("```")[0])
+    manifests = Manifests(overlay)
+    assert "deployment.apps/gateway created" in api.kubectl(*DRY_RUN, input=manifests.text)
+    (pod,) = (pod for pod in pods_of(manifests) if pod["metadata"]["name"] == "gateway")
+    api.kubectl(*DRY_RUN, input=json.dumps(pod))
+    assert not any(manifests.allows("gateway", *end) for end in [("model-store", 7441), ("key-holder", 7442)])
+
+    run("veilml-service", "init", tmp_path / "public", "--certificate", "site", env=api.environment)
+    public = {name: (tmp_path / "public/site" / name).read_bytes() for name in ("tls.crt", "tls.key")}
+    with Pods(image, manifests, api.secrets() | {"gateway-public-tls": public}) as pods:
+        pods.up()
+        journeys.assert_serves_pages(pods.from_outside("gateway", 7445), tmp_path / "public/ca.crt")
+
+
 def test_only_the_key_holder_has_its_key_and_no_pod_has_the_authoritys(api, trial, folder):
     stored = api.secrets()
 

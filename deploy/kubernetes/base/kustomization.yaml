@@ -8,11 +8,7 @@ resources:
   - key-holder.yaml
   - protocol-runner.yaml
   - network-policies.yaml
-patches:
-  - path: common.yaml
-    target: {kind: Deployment}
-images:
-  - {name: veilml, newTag: 0.1.0}
+components: [../components/service-defaults]
 configMapGenerator:
   - name: model-store
     literals:

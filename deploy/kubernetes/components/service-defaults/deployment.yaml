@@ -1,4 +1,4 @@
-# What the three Deployments share.
+# What the services' Deployments share.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
