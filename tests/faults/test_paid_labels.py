@@ -1,10 +1,12 @@
 """A charged row is a delivered row: under each fault, the rows charged are compared with the labels given."""
 
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import veilml
@@ -17,6 +19,7 @@ from veilml_core.errors import Reason, VeilError
 from veilml_services.runner.access import CALL_SECONDS
 
 ROWS = 4 * SLICE_ROWS
+_STREAMS = r'^veilml_calls_total\{.*Classify".*\} (.*)'
 
 
 class Job:
@@ -157,3 +160,13 @@ def test_resumed_work_goes_on_for_as_long_as_the_budget_lasts(simple):
     assert caught.value.reason is Reason.BUDGET_SPENT
     assert labels == job.labels[100 : 100 + SLICE_ROWS + 300]
     job.check_charged(len(labels))
+
+
+def test_one_large_call_is_spread_over_the_runners(simple):
+    def streams():
+        runners = [process for name, process in simple.processes.items() if "runner" in name]
+        return np.array([sum(map(float, re.findall(_STREAMS, runner.metrics(), re.M))) for runner in runners])
+
+    job, before = Job(simple, runner=",".join(simple.runner_addresses)), streams()
+    assert job.check_delivered(job.predict()) == ROWS
+    assert (streams() - before).tolist() == [1, 1]

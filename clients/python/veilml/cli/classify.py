@@ -79,7 +79,7 @@ def classify(
         version = earlier.model_version if earlier else version
         cache = config.home() / "shares"
         classifier = held.enter_context(client.classifier(opened, version=version, cache=cache))
-        stream = held.enter_context(files.result_file(path))
+        stream = held.enter_context(files.result_file(path, "Add --resume to go on from them."))
         source = resuming.Input(rows, held)
         table = held.enter_context(open_table(source.source, columns=classifier.schema.columns, **reading))
         table.require(ids)

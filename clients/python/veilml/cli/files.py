@@ -89,7 +89,7 @@ def check_replaceable(path: str, *inputs: str) -> None:
 
 
 @contextmanager
-def result_file(path: str) -> Iterator[IO[str]]:
+def result_file(path: str, advice: str = "") -> Iterator[IO[str]]:
     """Standard output for "-"; else a file that takes its name only when it is complete.
 
     Results cost budget, so whatever was written before a failure is kept under another name.
@@ -113,6 +113,6 @@ def result_file(path: str) -> Iterator[IO[str]]:
         raise InputError(f"Cannot write {path}: {error.strerror}.", "Choose another file.") from None
     finally:
         if os.path.isfile(partial) and partial.stat().st_size:
-            output.note(f"The results so far are in {partial}.")
+            output.note(f"The results so far are in {partial}. {advice}".rstrip())
         elif os.path.isfile(partial):
             partial.unlink()
