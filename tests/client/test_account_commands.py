@@ -1,3 +1,7 @@
+import csv
+import io
+from datetime import UTC, datetime, timedelta
+
 from tests.client.conftest import PASSWORD
 
 
@@ -30,3 +34,29 @@ def test_a_password_logins_and_the_end_of_an_account(cli, stack):
     cli("unregister", input="another horse")
     assert cli.error("models")["reason"] == "NOT_LOGGED_IN"
     assert cli.error("login", "--sso")["reason"] == "SIGN_ON_FAILED"
+
+
+def test_selling_an_unlisted_model(cli, published):
+    stranger, today = cli.register("stranger"), datetime.now(UTC).date()
+    cli("login", published.owner, input=PASSWORD)
+    cli("publish", "iris.json", "--unlisted")
+    assert cli.json("models", "--search", published.owner, "--as", stranger) == []
+    last_day = today + timedelta(days=90)
+    granted = cli.json("grant", "iris", published.user, "--rows", 100, "--monthly", "--expires", last_day)
+    assert granted["expires"] == f"{last_day + timedelta(days=1)}T00:00:00+00:00"
+    assert "150 rows" in cli("grant", "iris", published.user, "--rows", 50, "--top-up").stdout
+    cli("classify", "iris.csv", "--token", "iris.token", "--as", published.user)
+    assert "renews to 100" in cli("models", "iris").stdout
+    for account in (published.owner, published.user):
+        lines = list(
+            csv.DictReader(io.StringIO(cli("usage", "--since", today, "--csv", "--as", account).stdout))
+        )
+        assert {(line["user"], line["grant"], line["version"]) for line in lines} == {
+            (published.user, granted["id"], "2")
+        }
+        assert sum(int(line["rows"]) for line in lines) == 150
+    assert granted["id"] in cli("usage", "iris").stdout
+    assert cli.json("usage", "--until", today - timedelta(days=1)) == []
+    assert cli.json("usage", "--until", "9999-12-31")[0]["day"] >= str(today)
+    assert cli.error("usage", "--since", "01/02/2027")["reason"] == "BAD_INPUT"
+    assert cli.json("listing", "iris", "--listed")["listed"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import veilml
-from veilml.cli.catalogue import row_budget
+from veilml.cli.selling import row_budget
 
 
 def versions(cli):

@@ -63,7 +63,8 @@ def test_spare_rows_of_other_logins_and_versions_count(access, owner, user, mode
     owner.publish()
     warm(access, user.another_login(), model)
     warm(access, user, user.model_id(owner))
-    assert budget(owner)[0] < 960
+    access.report_spare_rows()
+    assert budget(owner) == (960, 40)
     with refused(Reason.BUDGET_SPENT) as caught:
         access.ensure(user.secret, model, 961)
     assert "960 rows left" in caught.value.message
@@ -83,7 +84,6 @@ def test_a_refusal_and_a_check_take_nothing(access, owner, user, model):
 def test_spare_rows_go_back_at_shutdown_and_use_is_audited(access, owner, user, model):
     warm(access, user, model)
     access.charge(owner.secret, model, 10**6)
-    assert 980 - 980 // 16 <= budget(owner)[0] < 980
     access.close()
     assert budget(owner) == (980, 20)
     used = dict.fromkeys([user.name, owner.name], 0)

@@ -49,6 +49,20 @@ def test_passwords_invitations_and_revocations_hold(upgraded, side):
 
 
 @on_both_sides
+def test_old_accounts_logins_and_grants_gain_what_is_new(upgraded, side):
+    with upgraded.connect(side, "alice") as alice, upgraded.connect(side, "bob") as bob:
+        (login,) = [login for login in bob.logins() if login.current]
+        assert (login.created, login.method) == (None, "password")
+        assert bob.create_key("backend").secret
+        assert all(model.listed for model in bob.models())
+        (old,) = [grant for grant in alice.grants("spam") if grant.user == "bob"]
+        topped = alice.top_up("spam", "bob", 10)
+        assert (topped.id, topped.remaining_rows, topped.expires) == (old.id, old.remaining_rows + 10, None)
+        assert old.id
+        assert sum(line.rows for line in bob.usage("alice/wards")) >= 60
+
+
+@on_both_sides
 @pytest.mark.parametrize("name", MODELS)
 def test_tokens_and_keys_give_the_same_labels(upgraded, side, name):
     token, rows = upgraded.folder / f"{side}-{name}.token", pd.read_csv(upgraded.folder / f"{name}.csv")

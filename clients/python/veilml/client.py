@@ -5,12 +5,14 @@ import re
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import date, datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from veilml.account import AccountClient
+from veilml.account import AccountClient, positive_days
 from veilml.connection import Connection
 from veilml.records import AuditEvent, Grant, ModelDetails, ModelInfo
+from veilml.usage import Usage, by_day, end_of, start_of
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos import model_store_pb2 as store
 
@@ -57,15 +59,25 @@ class Client(AccountClient):
         description: str = "",
         token: "Token | FilePath | None" = None,
         progress: Progress | None = None,
+        *,
+        listed: bool | None = None,
     ) -> "Token":
         """Encrypt and upload the next version of `name`, and return the token that its users need.
 
         `model` is anything that `load_model` takes. With the model's earlier `token`, its users move to
         the new version. As a path, `token` is reused if it exists, and else written before the upload.
+        With `listed=False`, only grantees see that the model exists; later versions keep that choice.
         """
         from veilml.publishing import publish
 
-        return publish(self.connection, model, self.own_name(name), description, token, progress).token
+        return publish(
+            self.connection, model, self.own_name(name), description, token, progress, listed=listed
+        ).token
+
+    def set_listed(self, name: str, listed: bool) -> ModelInfo:
+        """Show a model to every account, or only to its grantees."""
+        request = store.UpdateModelRequest(name=self.own_name(name), listed=listed)
+        return ModelInfo.from_message(self._call(self._store.UpdateModel, request).model)
 
     def classifier(self, token: "Token | FilePath", **options: Any) -> "Classifier":
         """A classifier for the token's model. It opens its session on first use."""
@@ -74,15 +86,34 @@ class Client(AccountClient):
 
         return Classifier(self.connection, Token.of(token), **options)
 
-    def grant(self, name: str, user: str, rows: int) -> Grant:
-        """Let `user` classify `rows` rows from now on, in place of whatever remained."""
-        request = store.GrantAccessRequest(
-            name=self.own_name(name),
-            user=user,
-            rows=_whole(rows, "budget of rows", MAX_GRANT_ROWS),
-            request_id=secrets.token_hex(16),
-        )
-        return Grant.from_message(self._call(self._store.GrantAccess, request).grant)
+    def grant(
+        self,
+        name: str,
+        user: str,
+        rows: int,
+        *,
+        days: float | None = None,
+        expires: datetime | date | str | None = None,
+        monthly: bool = False,
+    ) -> Grant:
+        """Let `user` classify `rows` rows from now on, in place of whatever remained.
+
+        The grant ends after `days`, or at `expires`; a date means the end of that day in UTC. A `monthly`
+        grant is set back to `rows` each month.
+        """
+        return self._grant(store.GrantAccessRequest(monthly=monthly), name, user, rows, days, expires)
+
+    def top_up(
+        self,
+        name: str,
+        user: str,
+        rows: int,
+        *,
+        days: float | None = None,
+        expires: datetime | date | str | None = None,
+    ) -> Grant:
+        """Add `rows` to a grant that is in force. With `days` or `expires`, move its end too."""
+        return self._grant(store.GrantAccessRequest(top_up=True), name, user, rows, days, expires)
 
     def revoke(self, name: str, user: str) -> Grant:
         """End a grant. Once this returns, the user is served no further row."""
@@ -130,6 +161,25 @@ class Client(AccountClient):
         pages = self._pages(self._store.ListAuditEvents, request)
         return list(islice((AuditEvent.from_message(e) for page in pages for e in page.events), limit))
 
+    def usage(
+        self, name: str = "", since: date | str | None = None, until: date | str | None = None, user: str = ""
+    ) -> list[Usage]:
+        """The use of one's own models, and one's own use of any, by day in UTC. Both dates are included.
+
+        `name` is NAME or OWNER/NAME.
+        """
+        owner, _, name = name.rpartition("/")
+        request = store.ListUsageRequest(owner=owner, name=name, user=user)
+        if since:
+            request.start_time.FromDatetime(start_of(since))
+        if until:
+            request.end_time.FromDatetime(end_of(until))
+        if since and until and start_of(since) > start_of(until):
+            raise InputError("The first day comes after the last.")
+        return by_day(
+            record for page in self._pages(self._store.ListUsage, request) for record in page.records
+        )
+
     def own_name(self, name: str) -> str:
         """A model's bare name, also from OWNER/NAME as the catalogue prints it."""
         owner, _, bare = name.rpartition("/")
@@ -140,6 +190,27 @@ class Client(AccountClient):
                 "Log in as the owner, or name a model of your own.",
             )
         return bare
+
+    def _grant(
+        self,
+        request: store.GrantAccessRequest,
+        name: str,
+        user: str,
+        rows: int,
+        days: float | None,
+        expires: datetime | date | str | None,
+    ) -> Grant:
+        request.name, request.user, request.request_id = self.own_name(name), user, secrets.token_hex(16)
+        request.rows = _whole(rows, "budget of rows", MAX_GRANT_ROWS)
+        if days is not None and expires is not None:
+            raise InputError("Give a grant its days or its date of expiry, not both.")
+        if days is not None:
+            request.days = positive_days(days)
+        if expires is not None:
+            request.expire_time.FromDatetime(
+                expires.astimezone() if isinstance(expires, datetime) else end_of(expires)
+            )
+        return Grant.from_message(self._call(self._store.GrantAccess, request).grant)
 
 
 def _whole(number: Any, what: str, most: int) -> int:

@@ -85,6 +85,8 @@ def publish(
     description: str = "",
     token: TokenSource = None,
     progress: Callable[[int, int], None] | None = None,
+    *,
+    listed: bool | None = None,
 ) -> Publication:
     """See `Client.publish`. In `progress(done, total)`, encrypting and sending count half each."""
     encoded = load_model(model).encode()
@@ -124,6 +126,7 @@ def publish(
         owner_key=key.to_bytes(),
         holder_key_id=target.key.id,
         sealed_seed=sealed_seed,
+        listed=listed,
     )
 
     def messages() -> Iterator[store.PublishRequest]:

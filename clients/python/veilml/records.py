@@ -90,16 +90,33 @@ class ApiKey:
 
 @dataclass(frozen=True)
 class Grant:
+    """`used_rows` counts from the user's first grant. `id` names this one in usage and the audit log."""
+
     user: str
     remaining_rows: int
     used_rows: int
     revoked: bool
     updated: datetime
+    id: str = ""
+    expires: datetime | None = None
+    expired: bool = False
+    monthly_rows: int | None = None
+    renews: datetime | None = None
 
     @classmethod
     def from_message(cls, message: store.Grant) -> Self:
-        updated = message.update_time.ToDatetime(UTC)
-        return cls(message.user, message.remaining_rows, message.used_rows, message.revoked, updated)
+        return cls(
+            user=message.user,
+            remaining_rows=message.remaining_rows,
+            used_rows=message.used_rows,
+            revoked=message.revoked,
+            updated=message.update_time.ToDatetime(UTC),
+            id=message.id,
+            expires=_optional_time(message, "expire_time"),
+            expired=message.expired,
+            monthly_rows=message.monthly_rows or None,
+            renews=_optional_time(message, "renew_time"),
+        )
 
 
 @dataclass(frozen=True)
@@ -116,6 +133,7 @@ class ModelInfo:
     size_bytes: int
     extraction_rows: int
     grant: Grant | None
+    listed: bool = True
 
     @classmethod
     def from_message(cls, message: store.ModelInfo) -> Self:
@@ -130,6 +148,7 @@ class ModelInfo:
             size_bytes=message.size_bytes,
             extraction_rows=extraction_rows(message.lines, message.classes, message.width),
             grant=Grant.from_message(message.grant) if message.HasField("grant") else None,
+            listed=not message.unlisted,
         )
 
     @property
@@ -210,6 +229,7 @@ class AuditEvent:
     detail: str = ""
     address: str = ""
     by_operator: bool = False
+    grant: str = ""
 
     @classmethod
     def from_message(cls, message: store.AuditEvent) -> Self:
@@ -223,6 +243,7 @@ class AuditEvent:
             detail=message.detail,
             address=message.address,
             by_operator=message.by_operator,
+            grant=message.grant_id,
         )
 
 

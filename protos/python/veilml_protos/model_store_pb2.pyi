@@ -59,7 +59,10 @@ class _AuditActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AuditActi
     AUDIT_ACTION_GRANT: _AuditAction.ValueType  # 3
     AUDIT_ACTION_REVOKE: _AuditAction.ValueType  # 4
     AUDIT_ACTION_USE: _AuditAction.ValueType  # 5
-    """One event sums the rows that a user classified with a version in one hour of the clock."""
+    """One event sums the rows that a user classified with a version, under one grant, in one hour of the clock."""
+    AUDIT_ACTION_TOP_UP: _AuditAction.ValueType  # 6
+    AUDIT_ACTION_LIST: _AuditAction.ValueType  # 7
+    AUDIT_ACTION_UNLIST: _AuditAction.ValueType  # 8
     AUDIT_ACTION_CREATE_ACCOUNT: _AuditAction.ValueType  # 10
     """These happen to an account."""
     AUDIT_ACTION_LOGIN: _AuditAction.ValueType  # 11
@@ -95,7 +98,10 @@ AUDIT_ACTION_DELETE: AuditAction.ValueType  # 2
 AUDIT_ACTION_GRANT: AuditAction.ValueType  # 3
 AUDIT_ACTION_REVOKE: AuditAction.ValueType  # 4
 AUDIT_ACTION_USE: AuditAction.ValueType  # 5
-"""One event sums the rows that a user classified with a version in one hour of the clock."""
+"""One event sums the rows that a user classified with a version, under one grant, in one hour of the clock."""
+AUDIT_ACTION_TOP_UP: AuditAction.ValueType  # 6
+AUDIT_ACTION_LIST: AuditAction.ValueType  # 7
+AUDIT_ACTION_UNLIST: AuditAction.ValueType  # 8
 AUDIT_ACTION_CREATE_ACCOUNT: AuditAction.ValueType  # 10
 """These happen to an account."""
 AUDIT_ACTION_LOGIN: AuditAction.ValueType  # 11
@@ -219,6 +225,7 @@ class ModelInfo(_message.Message):
     GRANT_FIELD_NUMBER: _builtins.int
     LINES_FIELD_NUMBER: _builtins.int
     WIDTH_FIELD_NUMBER: _builtins.int
+    UNLISTED_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     name: _builtins.str
     version: _builtins.int
@@ -233,6 +240,8 @@ class ModelInfo(_message.Message):
     lines: _builtins.int
     """The table's lines and the bits of a score, from which follows the cost of extracting it."""
     width: _builtins.int
+    unlisted: _builtins.bool
+    """Whether only the owner and the grantees see that the model exists."""
     @_builtins.property
     def publish_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -253,10 +262,11 @@ class ModelInfo(_message.Message):
         grant: Global___Grant | None = ...,
         lines: _builtins.int = ...,
         width: _builtins.int = ...,
+        unlisted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["grant", b"grant", "publish_time", b"publish_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "description", b"description", "grant", b"grant", "lines", b"lines", "name", b"name", "owner", b"owner", "owner_key_id", b"owner_key_id", "publish_time", b"publish_time", "size_bytes", b"size_bytes", "version", b"version", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "description", b"description", "grant", b"grant", "lines", b"lines", "name", b"name", "owner", b"owner", "owner_key_id", b"owner_key_id", "publish_time", b"publish_time", "size_bytes", b"size_bytes", "unlisted", b"unlisted", "version", b"version", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -264,8 +274,8 @@ Global___ModelInfo: _TypeAlias = ModelInfo  # noqa: Y015
 
 @_typing.final
 class Grant(_message.Message):
-    """A user's right to classify rows. Rows that a runner has leased ahead count as used until it hands
-    them back, a few seconds after the user's last call.
+    """A user's right to classify rows. Rows that a runner has leased ahead count as remaining, unless
+    they are lost with that runner.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -275,13 +285,31 @@ class Grant(_message.Message):
     USED_ROWS_FIELD_NUMBER: _builtins.int
     REVOKED_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    EXPIRED_FIELD_NUMBER: _builtins.int
+    MONTHLY_ROWS_FIELD_NUMBER: _builtins.int
+    RENEW_TIME_FIELD_NUMBER: _builtins.int
     user: _builtins.str
     remaining_rows: _builtins.int
     used_rows: _builtins.int
     """Since the first grant to this user."""
     revoked: _builtins.bool
+    id: _builtins.str
+    """Names the grant in usage and in the audit log. Top-ups and renewals keep it."""
+    expired: _builtins.bool
+    monthly_rows: _builtins.int
+    """For a monthly grant, what remains is set to this at each renewal."""
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp:
+        """Absent if it never expires. No rows remain after it."""
+
+    @_builtins.property
+    def renew_time(self) -> _timestamp_pb2.Timestamp:
+        """The next renewal, if there is one."""
+
     def __init__(
         self,
         *,
@@ -290,10 +318,15 @@ class Grant(_message.Message):
         used_rows: _builtins.int = ...,
         revoked: _builtins.bool = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        id: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        expired: _builtins.bool = ...,
+        monthly_rows: _builtins.int = ...,
+        renew_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "renew_time", b"renew_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["remaining_rows", b"remaining_rows", "revoked", b"revoked", "update_time", b"update_time", "used_rows", b"used_rows", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "expired", b"expired", "id", b"id", "monthly_rows", b"monthly_rows", "remaining_rows", b"remaining_rows", "renew_time", b"renew_time", "revoked", b"revoked", "update_time", b"update_time", "used_rows", b"used_rows", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1293,6 +1326,7 @@ class PublishHeader(_message.Message):
     HOLDER_KEY_ID_FIELD_NUMBER: _builtins.int
     SEALED_SEED_FIELD_NUMBER: _builtins.int
     LISTING_FIELD_NUMBER: _builtins.int
+    LISTED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Spelled as PreparePublish returned it."""
     version: _builtins.int
@@ -1306,6 +1340,10 @@ class PublishHeader(_message.Message):
     """The key-holder's key that seals the seed."""
     sealed_seed: _builtins.bytes
     """The mask's seed s0, encrypted under that key."""
+    listed: _builtins.bool
+    """Whether every account sees the model, in all its versions. If absent, a new model is listed, and an
+    existing one stays as it is.
+    """
     @_builtins.property
     def shape(self) -> _shape_pb2.Shape: ...
     @_builtins.property
@@ -1322,12 +1360,15 @@ class PublishHeader(_message.Message):
         holder_key_id: _builtins.str = ...,
         sealed_seed: _builtins.bytes = ...,
         listing: Global___Listing | None = ...,
+        listed: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["listing", b"listing", "shape", b"shape"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "listed", b"listed", "listing", b"listing", "shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "holder_key_id", b"holder_key_id", "listing", b"listing", "name", b"name", "owner_key", b"owner_key", "schema", b"schema", "sealed_seed", b"sealed_seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "description", b"description", "holder_key_id", b"holder_key_id", "listed", b"listed", "listing", b"listing", "name", b"name", "owner_key", b"owner_key", "schema", b"schema", "sealed_seed", b"sealed_seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__listed: _TypeAlias = _typing.Literal["listed"]  # noqa: Y015
+    _WhichOneofArgType__listed: _TypeAlias = _typing.Literal["_listed", b"_listed"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__listed) -> _WhichOneofReturnType__listed | None: ...
 
 Global___PublishHeader: _TypeAlias = PublishHeader  # noqa: Y015
 
@@ -1380,6 +1421,52 @@ class PublishResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublishResponse: _TypeAlias = PublishResponse  # noqa: Y015
+
+@_typing.final
+class UpdateModelRequest(_message.Message):
+    """A change to the caller's model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LISTED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    listed: _builtins.bool
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        listed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["listed", b"listed", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateModelRequest: _TypeAlias = UpdateModelRequest  # noqa: Y015
+
+@_typing.final
+class UpdateModelResponse(_message.Message):
+    """The model's newest version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def model(self) -> Global___ModelInfo: ...
+    def __init__(
+        self,
+        *,
+        model: Global___ModelInfo | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateModelResponse: _TypeAlias = UpdateModelResponse  # noqa: Y015
 
 @_typing.final
 class DeleteModelRequest(_message.Message):
@@ -1438,14 +1525,26 @@ class GrantAccessRequest(_message.Message):
     USER_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    DAYS_FIELD_NUMBER: _builtins.int
+    MONTHLY_FIELD_NUMBER: _builtins.int
+    TOP_UP_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     user: _builtins.str
     rows: _builtins.int
-    """From 1 to 10^15. It replaces what remained."""
+    """From 1 to 10^15. It replaces what remained, unless this is a top-up."""
     request_id: _builtins.str
     """Optional: up to 64 letters, digits, dashes and underscores. A repeat of it changes nothing, so
     that trying again cannot refill a budget.
     """
+    days: _builtins.float
+    """From now, by the store's clock."""
+    monthly: _builtins.bool
+    """Renews the rows each month, on the day and at the time (UTC) of this call. Unused rows lapse."""
+    top_up: _builtins.bool
+    """Adds the rows to the user's grant, which must be in force."""
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
@@ -1453,12 +1552,18 @@ class GrantAccessRequest(_message.Message):
         user: _builtins.str = ...,
         rows: _builtins.int = ...,
         request_id: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        days: _builtins.float = ...,
+        monthly: _builtins.bool = ...,
+        top_up: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["days", b"days", "expire_time", b"expire_time", "expiry", b"expiry"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "request_id", b"request_id", "rows", b"rows", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["days", b"days", "expire_time", b"expire_time", "expiry", b"expiry", "monthly", b"monthly", "name", b"name", "request_id", b"request_id", "rows", b"rows", "top_up", b"top_up", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_expiry: _TypeAlias = _typing.Literal["expire_time", "days"]  # noqa: Y015
+    _WhichOneofArgType_expiry: _TypeAlias = _typing.Literal["expiry", b"expiry"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_expiry) -> _WhichOneofReturnType_expiry | None: ...
 
 Global___GrantAccessRequest: _TypeAlias = GrantAccessRequest  # noqa: Y015
 
@@ -1597,6 +1702,7 @@ class AuditEvent(_message.Message):
     DETAIL_FIELD_NUMBER: _builtins.int
     ADDRESS_FIELD_NUMBER: _builtins.int
     BY_OPERATOR_FIELD_NUMBER: _builtins.int
+    GRANT_ID_FIELD_NUMBER: _builtins.int
     action: Global___AuditAction.ValueType
     name: _builtins.str
     """The model's name."""
@@ -1611,6 +1717,8 @@ class AuditEvent(_message.Message):
     address: _builtins.str
     """The network address that acted on an account."""
     by_operator: _builtins.bool
+    grant_id: _builtins.str
+    """The id of the grant that was made, changed or spent."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -1625,10 +1733,11 @@ class AuditEvent(_message.Message):
         detail: _builtins.str = ...,
         address: _builtins.str = ...,
         by_operator: _builtins.bool = ...,
+        grant_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "address", b"address", "by_operator", b"by_operator", "detail", b"detail", "name", b"name", "rows", b"rows", "time", b"time", "user", b"user", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "address", b"address", "by_operator", b"by_operator", "detail", b"detail", "grant_id", b"grant_id", "name", b"name", "rows", b"rows", "time", b"time", "user", b"user", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1690,3 +1799,113 @@ class ListAuditEventsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListAuditEventsResponse: _TypeAlias = ListAuditEventsResponse  # noqa: Y015
+
+@_typing.final
+class ListUsageRequest(_message.Message):
+    """Filters and a page. An API key without the scope "grant" sees only its own account's use."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OWNER_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    owner: _builtins.str
+    """Only the models of this owner, those of this name, and the use by this account."""
+    name: _builtins.str
+    user: _builtins.str
+    page_size: _builtins.int
+    page_token: _builtins.str
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """Only the hours that begin at or after the start, and before the end."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        owner: _builtins.str = ...,
+        name: _builtins.str = ...,
+        user: _builtins.str = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "name", b"name", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "start_time", b"start_time", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListUsageRequest: _TypeAlias = ListUsageRequest  # noqa: Y015
+
+@_typing.final
+class UsageRecord(_message.Message):
+    """The rows that one user classified with one version, under one grant, in one hour."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOUR_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    GRANT_ID_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    owner: _builtins.str
+    name: _builtins.str
+    version: _builtins.int
+    user: _builtins.str
+    grant_id: _builtins.str
+    """Empty for an owner's own use, and for use that release 0.1.0 recorded."""
+    rows: _builtins.int
+    @_builtins.property
+    def hour(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        hour: _timestamp_pb2.Timestamp | None = ...,
+        owner: _builtins.str = ...,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+        user: _builtins.str = ...,
+        grant_id: _builtins.str = ...,
+        rows: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hour", b"hour"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grant_id", b"grant_id", "hour", b"hour", "name", b"name", "owner", b"owner", "rows", b"rows", "user", b"user", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageRecord: _TypeAlias = UsageRecord  # noqa: Y015
+
+@_typing.final
+class ListUsageResponse(_message.Message):
+    """One page of usage, oldest first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORDS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsageRecord]: ...
+    def __init__(
+        self,
+        *,
+        records: _abc.Iterable[Global___UsageRecord] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "records", b"records"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListUsageResponse: _TypeAlias = ListUsageResponse  # noqa: Y015

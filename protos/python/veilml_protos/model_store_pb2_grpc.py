@@ -130,6 +130,11 @@ class ModelStoreServiceStub:
                 request_serializer=veilml_dot_v1_dot_model__store__pb2.PublishRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_model__store__pb2.PublishResponse.FromString,
                 _registered_method=True)
+        self.UpdateModel = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/UpdateModel',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.UpdateModelRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.UpdateModelResponse.FromString,
+                _registered_method=True)
         self.DeleteModel = channel.unary_unary(
                 '/veilml.v1.ModelStoreService/DeleteModel',
                 request_serializer=veilml_dot_v1_dot_model__store__pb2.DeleteModelRequest.SerializeToString,
@@ -154,6 +159,11 @@ class ModelStoreServiceStub:
                 '/veilml.v1.ModelStoreService/ListAuditEvents',
                 request_serializer=veilml_dot_v1_dot_model__store__pb2.ListAuditEventsRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_model__store__pb2.ListAuditEventsResponse.FromString,
+                _registered_method=True)
+        self.ListUsage = channel.unary_unary(
+                '/veilml.v1.ModelStoreService/ListUsage',
+                request_serializer=veilml_dot_v1_dot_model__store__pb2.ListUsageRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_model__store__pb2.ListUsageResponse.FromString,
                 _registered_method=True)
 
 
@@ -292,6 +302,13 @@ class ModelStoreServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateModel(self, request, context):
+        """Shows the caller's model in the catalogue, or hides it from all but its grantees.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteModel(self, request, context):
         """Deletes one version of the caller's model, or all. Grants end with the last version.
         """
@@ -300,7 +317,7 @@ class ModelStoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GrantAccess(self, request, context):
-        """Sets how many more rows a user may classify with any version of the caller's model.
+        """Sets or tops up how many more rows a user may classify with any version of the caller's model.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -322,6 +339,13 @@ class ModelStoreServiceServicer:
 
     def ListAuditEvents(self, request, context):
         """Lists what happened to the caller's models, or to the account, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListUsage(self, request, context):
+        """Lists the rows classified with the caller's models, and those that the caller classified.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -420,6 +444,11 @@ def add_ModelStoreServiceServicer_to_server(servicer, server):
                     request_deserializer=veilml_dot_v1_dot_model__store__pb2.PublishRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_model__store__pb2.PublishResponse.SerializeToString,
             ),
+            'UpdateModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateModel,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.UpdateModelRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.UpdateModelResponse.SerializeToString,
+            ),
             'DeleteModel': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteModel,
                     request_deserializer=veilml_dot_v1_dot_model__store__pb2.DeleteModelRequest.FromString,
@@ -444,6 +473,11 @@ def add_ModelStoreServiceServicer_to_server(servicer, server):
                     servicer.ListAuditEvents,
                     request_deserializer=veilml_dot_v1_dot_model__store__pb2.ListAuditEventsRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_model__store__pb2.ListAuditEventsResponse.SerializeToString,
+            ),
+            'ListUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUsage,
+                    request_deserializer=veilml_dot_v1_dot_model__store__pb2.ListUsageRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_model__store__pb2.ListUsageResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -949,6 +983,33 @@ class ModelStoreService:
             _registered_method=True)
 
     @staticmethod
+    def UpdateModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/UpdateModel',
+            veilml_dot_v1_dot_model__store__pb2.UpdateModelRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.UpdateModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def DeleteModel(request,
             target,
             options=(),
@@ -1073,6 +1134,33 @@ class ModelStoreService:
             '/veilml.v1.ModelStoreService/ListAuditEvents',
             veilml_dot_v1_dot_model__store__pb2.ListAuditEventsRequest.SerializeToString,
             veilml_dot_v1_dot_model__store__pb2.ListAuditEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ModelStoreService/ListUsage',
+            veilml_dot_v1_dot_model__store__pb2.ListUsageRequest.SerializeToString,
+            veilml_dot_v1_dot_model__store__pb2.ListUsageResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -58,16 +58,20 @@ class ModelStoreServiceStub:
     """Returns the version and the key under which the caller must seal its next upload."""
     Publish: _grpc.StreamUnaryMultiCallable[_model_store_pb2.PublishRequest, _model_store_pb2.PublishResponse]
     """Stores a version whole, or not at all. Repeating an upload that was stored succeeds again."""
+    UpdateModel: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.UpdateModelRequest, _model_store_pb2.UpdateModelResponse]
+    """Shows the caller's model in the catalogue, or hides it from all but its grantees."""
     DeleteModel: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.DeleteModelRequest, _model_store_pb2.DeleteModelResponse]
     """Deletes one version of the caller's model, or all. Grants end with the last version."""
     GrantAccess: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.GrantAccessRequest, _model_store_pb2.GrantAccessResponse]
-    """Sets how many more rows a user may classify with any version of the caller's model."""
+    """Sets or tops up how many more rows a user may classify with any version of the caller's model."""
     RevokeAccess: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.RevokeAccessRequest, _model_store_pb2.RevokeAccessResponse]
     """Ends a grant. When it returns, no runner serves the user another row."""
     ListGrants: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListGrantsRequest, _model_store_pb2.ListGrantsResponse]
     """Lists the grants on the caller's model, by user."""
     ListAuditEvents: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListAuditEventsRequest, _model_store_pb2.ListAuditEventsResponse]
     """Lists what happened to the caller's models, or to the account, newest first."""
+    ListUsage: _grpc.UnaryUnaryMultiCallable[_model_store_pb2.ListUsageRequest, _model_store_pb2.ListUsageResponse]
+    """Lists the rows classified with the caller's models, and those that the caller classified."""
 
 class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
     """Accounts, the catalogue of encrypted models, and grants. The store holds no private key.
@@ -223,6 +227,14 @@ class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         """Stores a version whole, or not at all. Repeating an upload that was stored succeeds again."""
 
     @_abc_1.abstractmethod
+    def UpdateModel(
+        self,
+        request: _model_store_pb2.UpdateModelRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.UpdateModelResponse:
+        """Shows the caller's model in the catalogue, or hides it from all but its grantees."""
+
+    @_abc_1.abstractmethod
     def DeleteModel(
         self,
         request: _model_store_pb2.DeleteModelRequest,
@@ -236,7 +248,7 @@ class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _model_store_pb2.GrantAccessRequest,
         context: _grpc.ServicerContext,
     ) -> _model_store_pb2.GrantAccessResponse:
-        """Sets how many more rows a user may classify with any version of the caller's model."""
+        """Sets or tops up how many more rows a user may classify with any version of the caller's model."""
 
     @_abc_1.abstractmethod
     def RevokeAccess(
@@ -261,5 +273,13 @@ class ModelStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _model_store_pb2.ListAuditEventsResponse:
         """Lists what happened to the caller's models, or to the account, newest first."""
+
+    @_abc_1.abstractmethod
+    def ListUsage(
+        self,
+        request: _model_store_pb2.ListUsageRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_store_pb2.ListUsageResponse:
+        """Lists the rows classified with the caller's models, and those that the caller classified."""
 
 def add_ModelStoreServiceServicer_to_server(servicer: ModelStoreServiceServicer, server: _grpc.Server) -> None: ...

@@ -264,7 +264,10 @@ class UnusedRows(_message.Message):
 
     RECEIPT_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    SPARE_ID_FIELD_NUMBER: _builtins.int
     rows: _builtins.int
+    spare_id: _builtins.str
+    """The record of spare rows that ends with this, if any."""
     @_builtins.property
     def receipt(self) -> Global___Receipt: ...
     def __init__(
@@ -272,10 +275,11 @@ class UnusedRows(_message.Message):
         *,
         receipt: Global___Receipt | None = ...,
         rows: _builtins.int = ...,
+        spare_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt", "rows", b"rows", "spare_id", b"spare_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -291,6 +295,7 @@ class LeaseRequest(_message.Message):
     MODEL_ID_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     SPARE_FIELD_NUMBER: _builtins.int
+    SPARE_ID_FIELD_NUMBER: _builtins.int
     credential: _builtins.str
     model_id: _builtins.str
     """If empty, only the credential is checked."""
@@ -298,6 +303,8 @@ class LeaseRequest(_message.Message):
     """All of these are taken, or none. With 0, the call only checks."""
     spare: _builtins.int
     """Rows wanted beyond those. The store gives at most 256, and a sixteenth of what remains."""
+    spare_id: _builtins.str
+    """The record of the lease's earlier spare rows. It ends if rows are taken."""
     def __init__(
         self,
         *,
@@ -305,10 +312,11 @@ class LeaseRequest(_message.Message):
         model_id: _builtins.str = ...,
         rows: _builtins.int = ...,
         spare: _builtins.int = ...,
+        spare_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "model_id", b"model_id", "rows", b"rows", "spare", b"spare"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "model_id", b"model_id", "rows", b"rows", "spare", b"spare", "spare_id", b"spare_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -328,6 +336,7 @@ class LeaseResponse(_message.Message):
     ACCOUNT_FIELD_NUMBER: _builtins.int
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     SCOPES_FIELD_NUMBER: _builtins.int
+    SPARE_ID_FIELD_NUMBER: _builtins.int
     rows: _builtins.int
     """The rows taken, with the spare ones; 0 if too few remained."""
     remaining: _builtins.int
@@ -335,10 +344,12 @@ class LeaseResponse(_message.Message):
     epoch: _builtins.int
     """The epoch, read before the checks."""
     valid_seconds: _builtins.float
-    """How long the credential stays valid."""
+    """How long the credential and the budget stay valid."""
     account: _builtins.str
     account_id: _builtins.str
     """The account's permanent id."""
+    spare_id: _builtins.str
+    """Names the store's record of the spare rows, if there are any."""
     @_builtins.property
     def receipt(self) -> Global___Receipt: ...
     @_builtins.property
@@ -356,10 +367,11 @@ class LeaseResponse(_message.Message):
         account: _builtins.str = ...,
         account_id: _builtins.str = ...,
         scopes: _abc.Iterable[_builtins.str] | None = ...,
+        spare_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "account_id", b"account_id", "epoch", b"epoch", "receipt", b"receipt", "remaining", b"remaining", "rows", b"rows", "scopes", b"scopes", "valid_seconds", b"valid_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "account_id", b"account_id", "epoch", b"epoch", "receipt", b"receipt", "remaining", b"remaining", "rows", b"rows", "scopes", b"scopes", "spare_id", b"spare_id", "valid_seconds", b"valid_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -460,6 +472,67 @@ class ReturnRowsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReturnRowsResponse: _TypeAlias = ReturnRowsResponse  # noqa: Y015
+
+@_typing.final
+class ReportSpareRowsRequest(_message.Message):
+    """A runner's spare rows. A record that is not reported for some seconds counts as used."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RowsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def rows(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """The rows still held, by `spare_id`."""
+
+    def __init__(
+        self,
+        *,
+        rows: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportSpareRowsRequest: _TypeAlias = ReportSpareRowsRequest  # noqa: Y015
+
+@_typing.final
+class ReportSpareRowsResponse(_message.Message):
+    """Has no fields."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportSpareRowsResponse: _TypeAlias = ReportSpareRowsResponse  # noqa: Y015
 
 @_typing.final
 class GetEpochRequest(_message.Message):

@@ -66,6 +66,11 @@ class StoreInternalServiceStub:
                 request_serializer=veilml_dot_v1_dot_store__internal__pb2.ReturnRowsRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_store__internal__pb2.ReturnRowsResponse.FromString,
                 _registered_method=True)
+        self.ReportSpareRows = channel.unary_unary(
+                '/veilml.v1.StoreInternalService/ReportSpareRows',
+                request_serializer=veilml_dot_v1_dot_store__internal__pb2.ReportSpareRowsRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_store__internal__pb2.ReportSpareRowsResponse.FromString,
+                _registered_method=True)
         self.GetEpoch = channel.unary_unary(
                 '/veilml.v1.StoreInternalService/GetEpoch',
                 request_serializer=veilml_dot_v1_dot_store__internal__pb2.GetEpochRequest.SerializeToString,
@@ -120,6 +125,13 @@ class StoreInternalServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReportSpareRows(self, request, context):
+        """Runners only. Says how many leased rows are still unserved, so that they do not show as used.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetEpoch(self, request, context):
         """Runners only. Reads the number that rises whenever somebody's access shrinks.
         """
@@ -159,6 +171,11 @@ def add_StoreInternalServiceServicer_to_server(servicer, server):
                     servicer.ReturnRows,
                     request_deserializer=veilml_dot_v1_dot_store__internal__pb2.ReturnRowsRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_store__internal__pb2.ReturnRowsResponse.SerializeToString,
+            ),
+            'ReportSpareRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportSpareRows,
+                    request_deserializer=veilml_dot_v1_dot_store__internal__pb2.ReportSpareRowsRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_store__internal__pb2.ReportSpareRowsResponse.SerializeToString,
             ),
             'GetEpoch': grpc.unary_unary_rpc_method_handler(
                     servicer.GetEpoch,
@@ -330,6 +347,33 @@ class StoreInternalService:
             '/veilml.v1.StoreInternalService/ReturnRows',
             veilml_dot_v1_dot_store__internal__pb2.ReturnRowsRequest.SerializeToString,
             veilml_dot_v1_dot_store__internal__pb2.ReturnRowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportSpareRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.StoreInternalService/ReportSpareRows',
+            veilml_dot_v1_dot_store__internal__pb2.ReportSpareRowsRequest.SerializeToString,
+            veilml_dot_v1_dot_store__internal__pb2.ReportSpareRowsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -30,6 +30,8 @@ class StoreInternalServiceStub:
     """Runners only. Takes rows from the budget for one payment. Repeating it takes no more."""
     ReturnRows: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.ReturnRowsRequest, _store_internal_pb2.ReturnRowsResponse]
     """Runners only. Hands back rows that were leased and not served. It must never be repeated."""
+    ReportSpareRows: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.ReportSpareRowsRequest, _store_internal_pb2.ReportSpareRowsResponse]
+    """Runners only. Says how many leased rows are still unserved, so that they do not show as used."""
     GetEpoch: _grpc.UnaryUnaryMultiCallable[_store_internal_pb2.GetEpochRequest, _store_internal_pb2.GetEpochResponse]
     """Runners only. Reads the number that rises whenever somebody's access shrinks."""
 
@@ -85,6 +87,14 @@ class StoreInternalServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _store_internal_pb2.ReturnRowsResponse:
         """Runners only. Hands back rows that were leased and not served. It must never be repeated."""
+
+    @_abc_1.abstractmethod
+    def ReportSpareRows(
+        self,
+        request: _store_internal_pb2.ReportSpareRowsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _store_internal_pb2.ReportSpareRowsResponse:
+        """Runners only. Says how many leased rows are still unserved, so that they do not show as used."""
 
     @_abc_1.abstractmethod
     def GetEpoch(

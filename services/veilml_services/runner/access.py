@@ -18,7 +18,14 @@ from veilml_services.common.callers import (
     Principal,
 )
 from veilml_services.common.dependencies import calling
-from veilml_services.common.leasing import EPOCH_SECONDS, MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED, budget_spent
+from veilml_services.common.leasing import (
+    EPOCH_SECONDS,
+    MAX_REPORTED,
+    MAX_RETURNS,
+    MAX_SPARE_ROWS,
+    UNLIMITED,
+    budget_spent,
+)
 
 IDLE_SECONDS = 3.0
 MAINTENANCE_SECONDS = 0.1
@@ -39,6 +46,7 @@ class _Lease:
     account: str = ""
     account_id: str = ""
     scopes: frozenset[str] = frozenset()
+    spare_id: str = ""  # the store's record of the rows held
     dropped: bool = False
 
 
@@ -106,6 +114,19 @@ class Access:
         if self._leases and monotonic() - self._reading[0] > EPOCH_SECONDS / 2:
             self.read_epoch()
 
+    def report_spare_rows(self) -> None:
+        """Tell the store how many leased rows are still unserved, so that it does not show them as used."""
+        # In the midst of a charge, a lease briefly holds the rows that are being served too.
+        held = [
+            (lease.spare_id, min(lease.held, MAX_SPARE_ROWS))
+            for lease in self._leases.copy().values()
+            if lease.spare_id
+        ]
+        for start in range(0, len(held), MAX_REPORTED):
+            request = pb.ReportSpareRowsRequest(rows=dict(held[start : start + MAX_REPORTED]))
+            with calling(_STORE):
+                self._store.ReportSpareRows(request, timeout=CALL_SECONDS)
+
     def close(self) -> None:
         self._drop_unused_since(float("inf"))
 
@@ -171,7 +192,9 @@ class Access:
         """Check the lease at the store, and top it up to `rows` if the budget allows."""
         wanted = max(rows - lease.held, 0)
         spare = min(4 * lease.served, MAX_SPARE_ROWS) if wanted > 0 and rows < MAX_SPARE_ROWS else 0
-        request = pb.LeaseRequest(credential=key[0], model_id=key[1], rows=wanted, spare=spare)
+        request = pb.LeaseRequest(
+            credential=key[0], model_id=key[1], rows=wanted, spare=spare, spare_id=lease.spare_id
+        )
         began = monotonic()
         try:
             with calling(_STORE):
@@ -187,6 +210,8 @@ class Access:
             self._hand_back([lease])
         if reply.rows or not lease.held:
             lease.receipt = reply.receipt
+        if reply.rows:
+            lease.spare_id = reply.spare_id
         lease.held += reply.rows
         lease.remaining, lease.epoch, lease.account = reply.remaining, reply.epoch, reply.account
         lease.account_id, lease.scopes = reply.account_id, frozenset(reply.scopes)
@@ -216,9 +241,13 @@ class Access:
 
     def _hand_back(self, leases: list[_Lease]) -> None:
         """Their locks must be held. The rows are forgotten first, so that none can go back twice."""
-        unused = [pb.UnusedRows(receipt=lease.receipt, rows=lease.held) for lease in leases if lease.held]
+        unused = [
+            pb.UnusedRows(receipt=lease.receipt, rows=lease.held, spare_id=lease.spare_id)
+            for lease in leases
+            if lease.held or lease.spare_id
+        ]
         for lease in leases:
-            lease.held = 0
+            lease.held, lease.spare_id = 0, ""
         if unused:
             self._return_rows(unused)
 

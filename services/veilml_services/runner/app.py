@@ -1,6 +1,7 @@
 from veilml_common.concurrency import WORKERS, FairSemaphore, keep_large_blocks
 from veilml_protos import classification_pb2
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
+from veilml_services.common.leasing import REPORT_SECONDS
 from veilml_services.common.roles import KEY_HOLDER, RUNNER, STORE
 from veilml_services.common.server import Service
 from veilml_services.runner.access import MAINTENANCE_SECONDS, Access
@@ -20,6 +21,7 @@ def run() -> None:
     access = Access(StoreInternalServiceStub(service.identity.channel(settings.store_address, STORE)))
     service.watch(STORE, access.read_epoch)
     service.every(MAINTENANCE_SECONDS, access.maintain)
+    service.every(REPORT_SECONDS, access.report_spare_rows)
     service.at_exit(access.close)
 
     key_holder = KeyHolderClient(service.identity.channel(settings.key_holder_address, KEY_HOLDER))

@@ -10,7 +10,7 @@ from veilml_services.common import heap, logs
 from veilml_services.common.roles import STORE
 from veilml_services.common.server import Service
 from veilml_services.settings import StoreSettings
-from veilml_services.store import audit, blobs, internal, migrations, payments
+from veilml_services.store import audit, blobs, internal, migrations, payments, spare_rows
 from veilml_services.store.accounts import credentials
 from veilml_services.store.checks import DAY
 from veilml_services.store.database import Database, parse_url
@@ -29,6 +29,7 @@ def run() -> None:
         service.watch("disk", database.check_space)
         service.every(30, lambda: blobs.sweep(database))
         service.every(600, lambda: credentials.sweep(database))
+        service.every(600, lambda: spare_rows.sweep(database))
         service.every(600, lambda: payments.sweep(database))
         service.every(1, lambda: audit.log_operator_acts(database))
         service.every(600, lambda: audit.sweep(database, settings.audit_days * DAY))

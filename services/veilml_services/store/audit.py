@@ -9,7 +9,8 @@ from sqlalchemy.event import listen
 
 from veilml_protos import model_store_pb2 as pb
 from veilml_services.common.logs import log
-from veilml_services.store.checks import clean_name, clean_token, page_size, split_page, timestamp
+from veilml_services.store import spare_rows
+from veilml_services.store.checks import HOUR, clean_name, clean_token, page_size, split_page, timestamp
 from veilml_services.store.database import Database, upsert
 from veilml_services.store.tables import audit_events as events
 
@@ -25,12 +26,13 @@ def record(
     version: int = 0,
     user: str = "",
     rows: int = 0,
+    grant: str = "",
     detail: str = "",
     unique_key: str | None = None,
 ) -> None:
     """An event of the model `name`."""
     event = _event(action, owner, name=name, version=version, rows=rows, detail=detail, unique_key=unique_key)
-    event["account"] = user or owner
+    event |= {"account": user or owner, "grant_reference": grant}
     connection.execute(events.insert(), event)
     _log_at_commit(connection, event)
 
@@ -54,7 +56,7 @@ def record_failed_login(database: Database, account: str, address: str, why: str
     event = _event(pb.AUDIT_ACTION_FAILED_LOGIN, account, address=address, detail=why)
     _log(event)
     with database.write() as connection:
-        first = event | {"rows": 1, "unique_key": f"failed:{account}/{why}/{int(event['time'] // 3600)}"}
+        first = event | {"rows": 1, "unique_key": f"failed:{account}/{why}/{int(event['time'] // HOUR)}"}
         later = {"rows": events.c.rows + 1, "address": address}
         insert = upsert(connection, events).values(first)
         connection.execute(insert.on_conflict_do_update(index_elements=["unique_key"], set_=later))
@@ -81,19 +83,18 @@ def has(connection: Connection, unique_key: str) -> bool:
     return connection.scalar(select(events.c.id).where(events.c.unique_key == unique_key)) is not None
 
 
-def record_use(connection: Connection, owner: str, name: str, version: int, user: str, rows: int) -> int:
-    """Add to this hour's event, and return its id."""
-    now = time.time()
+def record_use(
+    connection: Connection, owner: str, name: str, version: int, user: str, grant: str, rows: int
+) -> int:
+    """Add to this hour's event for the grant that pays, and return its id."""
     insert = upsert(connection, events)
     merge = insert.on_conflict_do_update(
         index_elements=["unique_key"], set_={"rows": events.c.rows + insert.excluded.rows}
     )
-    event = {"action": pb.AUDIT_ACTION_USE, "owner": owner, "name": name, "version": version, "rows": rows}
-    event |= {
-        "account": user,
-        "time": now,
-        "unique_key": f"{owner}/{name}/{version}/{user}/{int(now // 3600)}",
-    }
+    event = _event(
+        pb.AUDIT_ACTION_USE, owner, name=name, version=version, account=user, grant_reference=grant, rows=rows
+    )
+    event["unique_key"] = f"{owner}/{name}/{version}/{user}/{grant}/{int(event['time'] // HOUR)}"
     return connection.execute(merge.returning(events.c.id), event).scalar_one()
 
 
@@ -101,7 +102,8 @@ def list_events(
     connection: Connection, owner: str, request: pb.ListAuditEventsRequest
 ) -> pb.ListAuditEventsResponse:
     size = page_size(request.page_size)
-    query = select(events).where(events.c.owner == owner).order_by(events.c.id.desc()).limit(size + 1)
+    query = select(events, spare_rows.OF_EVENT.label("spare")).where(events.c.owner == owner)
+    query = query.order_by(events.c.id.desc()).limit(size + 1)
     query = query.where(events.c.name == "" if request.account else events.c.name != "")
     if request.name:
         query = query.where(events.c.name == clean_name(request.name, "a model"))
@@ -115,7 +117,8 @@ def list_events(
             name=row.name,
             version=row.version,
             user=row.account,
-            rows=row.rows,
+            rows=max(0, row.rows - row.spare),
+            grant_id=row.grant_reference,
             detail=row.detail,
             address=row.address,
             by_operator=row.by_operator,
@@ -141,7 +144,7 @@ def _log_at_commit(connection: Connection, event: Mapping[str, Any]) -> None:
 
 def _log(event: Mapping[str, Any]) -> None:
     fields = {key: event.get(key) for key in ("version", "rows", "detail", "address", "by_operator")}
-    fields |= {"account": event["owner"], "model": event["name"]}
+    fields |= {"account": event["owner"], "model": event["name"], "grant": event.get("grant_reference")}
     if event["account"] != event["owner"]:
         fields["user"] = event["account"]
     log.info(

@@ -14,10 +14,10 @@ from veilml_core.sealed_model import ciphertext_count
 from veilml_protos import model_store_pb2 as pb
 from veilml_protos.shape_pb2 import Shape
 from veilml_protos.store_internal_pb2 import ReadModelResponse, StoredModel
-from veilml_services.store import audit, blobs, checks, epoch
+from veilml_services.store import audit, blobs, budgets, checks, epoch
 from veilml_services.store.accounts.records import lock_account
-from veilml_services.store.database import Database
-from veilml_services.store.tables import grants, models, versions
+from veilml_services.store.database import Database, upsert
+from veilml_services.store.tables import deleted_versions, grants, models, versions
 
 MAX_SEARCH = 200
 
@@ -28,31 +28,57 @@ _LONG = ("search_text", "owner_key", "sealed_seed", "shape", "schema", "listing"
 ENTRIES = select(
     models.c.owner,
     models.c.name,
+    models.c.last_version,
+    models.c.unlisted,
     (models.c.owner == bindparam("caller")).label("is_own"),
     *(column for column in versions.c if column.name not in _LONG),
-    grants.c.id.label("grant_id"),
-    *grants.c["account", "budget_id", "remaining", "used", "revoked", "updated_at"],
+    *budgets.COLUMNS,
 ).select_from(
     versions.join(models).outerjoin(
         grants, (grants.c.model_id == models.c.id) & (grants.c.account == bindparam("caller"))
     )
 )
-_VERSIONS = ENTRIES.where(models.c.owner == bindparam("owner"), models.c.name == bindparam("name")).order_by(
-    versions.c.version.desc()
-)
+_SHOWN_ENTRIES = ENTRIES.add_columns(*budgets.SPARE_COLUMNS)
+_VERSIONS = _SHOWN_ENTRIES.where(
+    models.c.owner == bindparam("owner"), models.c.name == bindparam("name")
+).order_by(versions.c.version.desc())
 
 
-def find_versions(connection: Connection, caller: str, owner: str, name: str) -> Sequence[Entry]:
-    """Newest first, and never none."""
+def find_versions(
+    connection: Connection, caller: str, owner: str, name: str, *, grantee: str = "", owner_key_id: str = ""
+) -> Sequence[Entry]:
+    """Newest first, and never none. They come with the grant of `grantee`, by default the caller's.
+
+    To a caller who never had a grant, an unlisted model looks exactly like none at all. Only the key of a
+    token that opened it, `owner_key_id`, tells that it has been deleted.
+    """
     owner, name = checks.clean_name(owner, "an account"), checks.clean_name(name, "a model")
-    if found := connection.execute(_VERSIONS, {"caller": caller, "owner": owner, "name": name}).all():
+    found = connection.execute(_VERSIONS, {"caller": grantee or caller, "owner": owner, "name": name}).all()
+    if found and found[0].unlisted and caller != owner and not found[0].grant_id:
+        found = []
+    if owner_key_id and all(entry.owner_key_id != owner_key_id for entry in found):
+        gone = {
+            "owner": owner,
+            "name": name,
+            "owner_key_id": checks.clean_text(owner_key_id, "The key's id", 200),
+        }
+        if connection.execute(select(deleted_versions).filter_by(**gone)).first():
+            raise _was_deleted(
+                f"Every version of {owner}/{name} that this token opens" if found else f"{owner}/{name}"
+            )
+    if found:
         return found
-    raise VeilError(Reason.MODEL_NOT_FOUND, f"There is no model {owner}/{name}.")
+    earlier = connection.execute(select(models.c.unlisted).filter_by(owner=owner, name=name)).first()
+    if earlier and (caller == owner or not earlier.unlisted):
+        raise _was_deleted(f"{owner}/{name}")
+    raise _no_model(owner, name)
 
 
 def choose_version(entries: Sequence[Entry], version: int, owner_key_id: str = "") -> Entry:
     title = f"{entries[0].owner}/{entries[0].name}"
     numbered = [entry for entry in entries if version in (0, entry.version)]
+    if not numbered and version <= entries[0].last_version:
+        raise _was_deleted(f"Version {version} of {title}")
     if not numbered:
         raise VeilError(Reason.MODEL_NOT_FOUND, f"{title} has no version {version}.")
     for entry in numbered:
@@ -62,8 +88,20 @@ def choose_version(entries: Sequence[Entry], version: int, owner_key_id: str = "
     raise VeilError(Reason.WRONG_TOKEN, f"This token does not open {which} of {title}.")
 
 
+def _no_model(owner: str, name: str) -> VeilError:
+    return VeilError(Reason.MODEL_NOT_FOUND, f"There is no model {owner}/{name}.")
+
+
+def _was_deleted(what: str) -> VeilError:
+    return VeilError(Reason.MODEL_NOT_FOUND, f"{what} has been deleted.", "Ask its owner what replaces it.")
+
+
+def revoked(entry: Entry) -> VeilError:
+    return VeilError(Reason.GRANT_REVOKED, f"Your grant for {entry.owner}/{entry.name} has been revoked.")
+
+
 def deleted() -> VeilError:
-    return VeilError(Reason.MODEL_NOT_FOUND, "This version of the model has been deleted.")
+    return _was_deleted("This version of the model")
 
 
 def count_versions(connection: Connection, owner: str) -> int:
@@ -71,19 +109,11 @@ def count_versions(connection: Connection, owner: str) -> int:
     return connection.execute(query).scalar_one()
 
 
-def grant_message(row: Entry) -> pb.Grant:
-    return pb.Grant(
-        user=row.account,
-        remaining_rows=row.remaining,
-        used_rows=row.used,
-        revoked=row.revoked,
-        update_time=checks.timestamp(row.updated_at),
-    )
-
-
 def _may_use(entry: Entry) -> bool:
     """Whether the caller is the owner or a grantee. Anyone else is shown the listing alone."""
-    return bool(entry.is_own or (entry.grant_id and not entry.revoked))
+    return bool(
+        entry.is_own or (entry.grant_id and not entry.revoked and not budgets.budget_of(entry).expired)
+    )
 
 
 def model_info(entry: Entry) -> pb.ModelInfo:
@@ -95,7 +125,8 @@ def model_info(entry: Entry) -> pb.ModelInfo:
         publish_time=checks.timestamp(entry.published_at),
         owner_key_id=entry.owner_key_id,
         classes=entry.classes,
-        grant=grant_message(entry) if entry.grant_id else None,
+        unlisted=entry.unlisted,
+        grant=budgets.grant_message(entry) if entry.grant_id else None,
     )
     if _may_use(entry):
         info.lines, info.width, info.size_bytes = entry.lines, entry.width, entry.size
@@ -105,9 +136,9 @@ def model_info(entry: Entry) -> pb.ModelInfo:
 def list_models(connection: Connection, caller: str, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
     size, others = checks.page_size(request.page_size), versions.alias()
     newest = select(func.max(others.c.version)).where(others.c.model_id == models.c.id).scalar_subquery()
-    query = (
-        ENTRIES.where(versions.c.version == newest).order_by(models.c.owner, models.c.name).limit(size + 1)
-    )
+    visible = ~models.c.unlisted | (models.c.owner == caller) | ~grants.c.revoked
+    query = _SHOWN_ENTRIES.where(versions.c.version == newest, visible)
+    query = query.order_by(models.c.owner, models.c.name).limit(size + 1)
     if request.owner:
         query = query.where(models.c.owner == checks.clean_name(request.owner, "an account"))
     for word in checks.clean_text(request.search, "The search", MAX_SEARCH).casefold().split():
@@ -120,7 +151,11 @@ def list_models(connection: Connection, caller: str, request: pb.ListModelsReque
 
 
 def get_model(connection: Connection, caller: str, request: pb.GetModelRequest) -> pb.GetModelResponse:
-    entries = find_versions(connection, caller, request.owner or caller, request.name)
+    entries = find_versions(
+        connection, caller, request.owner or caller, request.name, owner_key_id=request.owner_key_id
+    )
+    if entries[0].unlisted and entries[0].revoked:
+        raise revoked(entries[0]) if request.owner_key_id else _no_model(entries[0].owner, entries[0].name)
     entry = choose_version(entries, request.version, request.owner_key_id)
     reply = pb.GetModelResponse(
         model=model_info(entry), listing=_listing(connection, entry.id), versions=map(model_info, entries)
@@ -157,6 +192,20 @@ def read_model(database: Database, version_id: str) -> Iterator[ReadModelRespons
         raise deleted()
 
 
+def update_model(database: Database, owner: str, request: pb.UpdateModelRequest) -> pb.ModelInfo:
+    with database.write() as connection:
+        lock_account(connection, owner)
+        name = find_versions(connection, owner, owner, request.name)[0].name
+        set_listed(connection, owner, name, listed=request.listed)
+        return model_info(find_versions(connection, owner, owner, name)[0])
+
+
+def set_listed(connection: Connection, owner: str, name: str, *, listed: bool) -> None:
+    change = models.update().filter_by(owner=owner, name=name, unlisted=listed).values(unlisted=not listed)
+    if connection.execute(change).rowcount:
+        audit.record(connection, pb.AUDIT_ACTION_LIST if listed else pb.AUDIT_ACTION_UNLIST, owner, name)
+
+
 def delete_model(database: Database, owner: str, request: pb.DeleteModelRequest) -> pb.DeleteModelResponse:
     with epoch.shrinking_access(database) as connection:
         lock_account(connection, owner)
@@ -175,6 +224,9 @@ def delete_model(database: Database, owner: str, request: pb.DeleteModelRequest)
 def delete_versions(connection: Connection, entries: Sequence[Entry]) -> None:
     connection.execute(versions.delete().where(versions.c.id.in_(entry.id for entry in entries)))
     blobs.discard(connection, [entry.id for entry in entries])
+    for entry in entries:
+        gone = {"owner": entry.owner, "name": entry.name, "owner_key_id": entry.owner_key_id}
+        connection.execute(upsert(connection, deleted_versions).on_conflict_do_nothing(), gone)
 
 
 def _stored_model(connection: Connection, version_id: str) -> StoredModel:

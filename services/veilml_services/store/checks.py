@@ -9,7 +9,8 @@ from sqlalchemy import Row
 
 from veilml_core.errors import InputError, Reason, malformed
 
-DAY = 24 * 3600
+HOUR = 3600
+DAY = 24 * HOUR
 DEFAULT_PAGE = 100
 MAX_PAGE = 500
 MAX_VERSION = 2**31 - 1

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, bindparam, case, select
+from sqlalchemy import Connection, bindparam, case
 
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import store_internal_pb2 as pb
@@ -13,9 +13,9 @@ from veilml_services.common.callers import (
     Scope,
     ServiceCaller,
 )
-from veilml_services.common.leasing import MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED, budget_spent
+from veilml_services.common.leasing import MAX_REPORTED, MAX_RETURNS, MAX_SPARE_ROWS, UNLIMITED, budget_spent
 from veilml_services.common.roles import KEY_HOLDER, RUNNER
-from veilml_services.store import audit, catalogue, epoch, keys, payments
+from veilml_services.store import audit, budgets, catalogue, epoch, keys, payments, spare_rows
 from veilml_services.store.accounts.credentials import authenticate
 from veilml_services.store.checks import clean_id
 from veilml_services.store.database import Database
@@ -24,7 +24,6 @@ from veilml_services.store.tables import audit_events, grants, versions
 _PAYMENT_ID_BYTES = 32
 _ENTRY = catalogue.ENTRIES.where(versions.c.id == bindparam("version_id"))
 _GRANT = grants.c.id == bindparam("grant")
-_LOCK_GRANT = select(grants).where(_GRANT).with_for_update()
 _ROWS = bindparam("count", type_=grants.c.used.type)
 _TAKE = grants.update().where(_GRANT).values(remaining=grants.c.remaining - _ROWS, used=grants.c.used + _ROWS)
 _GIVE_BACK = (
@@ -59,7 +58,9 @@ class StoreInternal:
             principal = authenticate(connection, request.credential).principal
             principal.require(Scope.CLASSIFY)
             account = principal.account
-            entries = catalogue.find_versions(connection, account, request.owner, request.name)
+            entries = catalogue.find_versions(
+                connection, account, request.owner, request.name, owner_key_id=request.owner_key_id
+            )
         _check_grant(entries[0], account)
         if not request.owner_key_id:
             raise malformed("The request must name the token's public key.")
@@ -89,6 +90,10 @@ class StoreInternal:
                 return lease
             principal.require(Scope.CLASSIFY)
             _take_rows(connection, lease, request.model_id, request.rows, request.spare)
+            if lease.rows:
+                spare_rows.end(connection, [clean_id(request.spare_id)])
+            if lease.rows > request.rows:
+                lease.spare_id = spare_rows.begin(connection, lease.receipt, lease.rows - request.rows)
         return lease
 
     @ForService(RUNNER)
@@ -123,7 +128,18 @@ class StoreInternal:
             for grant, event, budget, rows in sorted(returns):  # one order of locks, so no deadlock
                 connection.execute(_GIVE_BACK, {"grant": grant, "budget": budget, "count": rows})
                 connection.execute(_UNCOUNT, {"event": event, "count": rows})
+            spare_rows.end(connection, [clean_id(unused.spare_id) for unused in request.unused])
         return pb.ReturnRowsResponse()
+
+    @ForService(RUNNER)
+    def ReportSpareRows(
+        self, request: pb.ReportSpareRowsRequest, _caller: ServiceCaller
+    ) -> pb.ReportSpareRowsResponse:
+        if len(request.rows) > MAX_REPORTED or any(rows > MAX_SPARE_ROWS for rows in request.rows.values()):
+            raise malformed("More is reported than can have been leased.")
+        with self._database.write() as connection:
+            spare_rows.report(connection, {clean_id(record): rows for record, rows in request.rows.items()})
+        return pb.ReportSpareRowsResponse()
 
 
 def _take_rows(connection: Connection, lease: pb.LeaseResponse, model_id: str, rows: int, spare: int) -> None:
@@ -132,15 +148,14 @@ def _take_rows(connection: Connection, lease: pb.LeaseResponse, model_id: str, r
     if (entry := connection.execute(_ENTRY, wanted).first()) is None:
         raise catalogue.deleted()
     _check_grant(entry, lease.account)
-    if entry.grant_id:
-        _read_budget(connection, entry, lease, lock=rows > 0)
+    reference = _read_budget(connection, entry, lease, lock=rows > 0) if entry.grant_id else ""
     if 0 < rows <= lease.remaining:
         lease.rows = rows + min(spare, MAX_SPARE_ROWS, (lease.remaining - rows) // 16)
         if entry.grant_id:
             lease.remaining -= lease.rows
             connection.execute(_TAKE, {"grant": entry.grant_id, "count": lease.rows})
         lease.receipt.event_id = audit.record_use(
-            connection, entry.owner, entry.name, entry.version, lease.account, lease.rows
+            connection, entry.owner, entry.name, entry.version, lease.account, reference, lease.rows
         )
 
 
@@ -148,14 +163,19 @@ def _check_grant(entry: catalogue.Entry, account: str) -> None:
     if account != entry.owner and not entry.grant_id:
         raise VeilError(Reason.NOT_GRANTED, f"{account} has no grant for {entry.owner}/{entry.name}.")
     if entry.revoked:
-        raise VeilError(Reason.GRANT_REVOKED, f"Your grant for {entry.owner}/{entry.name} has been revoked.")
+        raise catalogue.revoked(entry)
+    if entry.grant_id and budgets.budget_of(entry).expired:
+        raise VeilError(Reason.GRANT_EXPIRED, f"Your grant for {entry.owner}/{entry.name} has expired.")
 
 
 def _read_budget(
     connection: Connection, entry: catalogue.Entry, lease: pb.LeaseResponse, *, lock: bool
-) -> None:
-    budget = connection.execute(_LOCK_GRANT, {"grant": entry.grant_id}).first() if lock else entry
-    if budget is None:
+) -> str:
+    """Fill in the lease, and return the reference of the grant that pays."""
+    if (row := budgets.lock(connection, entry.grant_id) if lock else entry) is None:
         raise catalogue.deleted()
+    budget = budgets.budget_of(row)
     lease.remaining = budget.remaining
-    lease.receipt.grant_id, lease.receipt.budget_id = entry.grant_id, budget.budget_id
+    lease.valid_seconds = min(lease.valid_seconds, budget.valid_until - time.time())
+    lease.receipt.grant_id, lease.receipt.budget_id = entry.grant_id, budget.id
+    return row.reference

@@ -14,7 +14,7 @@ from veilml_services.common.callers import (
     Scope,
 )
 from veilml_services.settings import StoreSettings
-from veilml_services.store import audit, blobs, catalogue, grants, keys
+from veilml_services.store import audit, blobs, catalogue, grants, keys, spare_rows, usage
 from veilml_services.store.account_calls import AccountCalls
 from veilml_services.store.accounts.credentials import authenticate, principal_of
 from veilml_services.store.checks import timestamp
@@ -86,6 +86,10 @@ class ModelStore(AccountCalls):
             )
 
     @ForAccounts(Scope.PUBLISH)
+    def UpdateModel(self, request: pb.UpdateModelRequest, caller: AccountCaller) -> pb.UpdateModelResponse:
+        return pb.UpdateModelResponse(model=catalogue.update_model(self._database, caller.account, request))
+
+    @ForAccounts(Scope.PUBLISH)
     def DeleteModel(self, request: pb.DeleteModelRequest, caller: AccountCaller) -> pb.DeleteModelResponse:
         with self._slow_calls.hold(caller.account):
             return catalogue.delete_model(self._database, caller.account, request)
@@ -102,6 +106,7 @@ class ModelStore(AccountCalls):
 
     @ForAccounts(Scope.GRANT)
     def ListGrants(self, request: pb.ListGrantsRequest, caller: AccountCaller) -> pb.ListGrantsResponse:
+        self._await_use(caller, request.page_token)
         with self._database.read() as connection:
             return grants.list_grants(connection, caller.account, request)
 
@@ -111,8 +116,22 @@ class ModelStore(AccountCalls):
     ) -> pb.ListAuditEventsResponse:
         if request.account:
             caller.principal.require(Scope.ACCOUNT)
+        else:
+            self._await_use(caller, request.page_token)
         with self._database.read() as connection:
             return audit.list_events(connection, caller.account, request)
+
+    @ForAccounts(Scope.CLASSIFY, Scope.GRANT)
+    def ListUsage(self, request: pb.ListUsageRequest, caller: AccountCaller) -> pb.ListUsageResponse:
+        self._await_use(caller, request.page_token)
+        with self._database.read() as connection:
+            return usage.list_usage(connection, caller.principal, request)
+
+    def _await_use(self, caller: AccountCaller, page_token: str) -> None:
+        """Before a first page, let the runners report, so that it counts the rows served until now."""
+        if not page_token and spare_rows.are_held(self._database, caller.account):
+            with self._slow_calls.hold(caller.account):
+                spare_rows.await_reports()
 
     def _while_valid(
         self, requests: Iterator[pb.PublishRequest], caller: AccountCaller

@@ -183,6 +183,8 @@ def _insert(
     }
     connection.execute(versions.insert(), row)
     audit.record(connection, pb.AUDIT_ACTION_PUBLISH, owner, header.name, version=header.version)
+    if header.HasField("listed"):
+        catalogue.set_listed(connection, owner, header.name, listed=header.listed)
 
 
 def _info(connection: Connection, owner: str, header: pb.PublishHeader) -> pb.ModelInfo:

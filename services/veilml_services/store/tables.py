@@ -133,6 +133,7 @@ models = Table(
     required("owner", Text, ForeignKey("accounts.name")),
     required("name", Text),
     required("last_version", Integer),
+    required("unlisted", Boolean, server_default=false()),
     UniqueConstraint("owner", "name"),
 )
 
@@ -159,18 +160,46 @@ versions = Table(
     UniqueConstraint("model_id", "version"),
 )
 
+# So that a token's holder can be told why it opens nothing any more. It outlives the owner's account.
+deleted_versions = Table(
+    "deleted_versions",
+    metadata,
+    required("owner", Text, primary_key=True),
+    required("name", Text, primary_key=True),
+    required("owner_key_id", Text, primary_key=True),
+)
+
+# A user's current grant for a model. Granting again reuses the row.
 grants = Table(
     "grants",
     metadata,
     required("id", Text, primary_key=True),
     required("model_id", Text, ForeignKey("models.id")),
     required("account", Text, ForeignKey("accounts.name")),
-    required("budget_id", Text),  # new with each grant and revocation, which voids leased rows
+    required("budget_id", Text),  # new with each grant, renewal and revocation, which voids leased rows
     required("remaining", BigInteger),
     required("used", BigInteger),
     required("revoked", Boolean),
     required("updated_at", Double),
+    # What users know as the grant's id. It is new with each grant, and top-ups and renewals keep it.
+    required("reference", Text, default=lambda: secrets.token_hex(4), server_default=EMPTY),
+    Column("expires_at", Double),
+    Column("monthly_rows", BigInteger),
+    Column("granted_at", Double),  # a monthly grant renews on this day of the month
+    Column("renews_at", Double),
     UniqueConstraint("model_id", "account"),
+)
+
+# Rows that are booked as used, but that a runner has not served yet.
+spare_rows = Table(
+    "spare_rows",
+    metadata,
+    required("id", Text, primary_key=True),
+    required("grant_id", Text, index=True),
+    required("budget_id", Text),
+    required("event_id", BigInteger, index=True),
+    required("rows", Integer),
+    required("expires_at", Double),
 )
 
 payments = Table(
@@ -197,7 +226,9 @@ audit_events = Table(
     optional_text("address"),
     required("by_operator", Boolean, server_default=false()),
     Column("awaits_log", Boolean, index=True),  # an operator's act that no store has put in its log yet
+    optional_text("grant_reference"),
     Index(None, "owner", "id"),
+    Index(None, "account", "id"),
 )
 
 jobs = Table(

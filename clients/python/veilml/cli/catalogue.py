@@ -1,30 +1,17 @@
-"""models, grant, revoke, delete and audit."""
+"""models, delete and audit."""
 
 from dataclasses import asdict
-from decimal import Decimal
 from typing import TYPE_CHECKING
 
 import click
 
 from veilml.cli import options, output
+from veilml.cli.selling import rows_left, terms_of
 from veilml_core.errors import Reason, VeilError
 
 if TYPE_CHECKING:
     from veilml.client import Client
     from veilml.records import Listing, ModelInfo
-
-
-def row_budget(text: str) -> int:
-    """1000, 1,000, 1_000 or 1e3. Not 1.000, which is one row in some countries and 1000 in others."""
-    first, *groups = text.split(",")
-    try:
-        number = Decimal(first + "".join(groups))
-        clear = all(len(group) == 3 for group in groups) and ("." not in text or "e" in text.lower())
-        if clear and 1 <= number <= 10**15 and not number % 1:
-            return int(number)
-    except ArithmeticError:
-        pass
-    raise ValueError(f"{text!r} is not a whole number from 1 to 1e15.")
 
 
 @click.command()
@@ -57,10 +44,10 @@ def models(name: str | None, search: str, mine: bool, token: str | None, as_json
 
 def _access(client: "Client", model: "ModelInfo") -> str:
     if model.owner == client.account:
-        return "owner"
+        return "owner" if model.listed else "owner, unlisted"
     if model.grant is None:
         return "no grant"
-    return "revoked" if model.grant.revoked else f"{model.grant.remaining_rows:,}"
+    return rows_left(model.grant)
 
 
 def _names(listing: "Listing") -> list[str]:
@@ -69,6 +56,11 @@ def _names(listing: "Listing") -> list[str]:
         f"Columns: {', '.join(listing.columns)}",
         "The rest of the schema takes a grant and --token.",
     ]
+
+
+def _own_grant(client: "Client", model: "ModelInfo") -> str:
+    terms = terms_of(model.grant) if model.grant else ""
+    return f"  Your rows: {_access(client, model)}" + (f" ({terms})" if terms else "")
 
 
 def _show_model(client: "Client", name: str, token: str | None, as_json: bool) -> None:
@@ -88,7 +80,7 @@ def _show_model(client: "Client", name: str, token: str | None, as_json: bool) -
         public = {"labels": details.schema.classes, "inputs": inputs}
         output.print_json(asdict(info) | public | {"versions": details.versions, "grants": grants})
         return
-    output.heading(info.full_name)
+    output.heading(info.full_name if info.listed else f"{info.full_name} (unlisted)")
     for line in [*info.description.splitlines(), *(schema.describe() if schema else _names(details.listing))]:
         output.say(f"  {line}")
     output.say()
@@ -104,52 +96,10 @@ def _show_model(client: "Client", name: str, token: str | None, as_json: bool) -
     output.table(["Version", "Published", "Size", "Token"], versions, numeric=[0, 2])
     output.say()
     if grants:
-        budgets = [[g.user, "revoked" if g.revoked else g.remaining_rows, g.used_rows] for g in grants]
-        output.table(["User", "Rows left", "Rows used"], budgets, numeric=[1, 2])
+        budgets = [[g.user, rows_left(g), g.used_rows, g.id, terms_of(g)] for g in grants]
+        output.table(["User", "Rows left", "Rows used", "Grant", "Terms"], budgets, numeric=[1, 2])
     else:
-        output.say(f"  Your rows: {_access(client, info)}" if grants is None else "  Nobody has a grant.")
-
-
-@click.command()
-@click.argument("name", metavar="MODEL")
-@click.argument("user")
-@click.option("--rows", type=row_budget, required=True, metavar="N", help="Replaces whatever remained.")
-@options.server_options()
-@options.json_option
-def grant(name: str, user: str, rows: int, as_json: bool) -> None:
-    """Let USER classify a number of rows with your model.
-
-    The budget is what protects the model: each label tells a user a little about it.
-    """
-    with options.logged_in() as client:
-        granted = client.grant(name, user, rows)
-        model = client.model(name).info
-    cost = model.extraction_rows
-    if as_json:
-        output.print_json({"model": model.full_name, **asdict(granted), "extraction_rows": cost})
-        return
-    output.done(f"{granted.user} may classify {output.count(rows, 'row')} with {model.full_name}.")
-    if cost:
-        total = granted.used_rows + rows
-        share = "is enough for that" if total >= cost else f"is {total / cost:.1%} of that"
-        budget = "This budget, with the rows already used," if granted.used_rows else "This budget"
-        output.say(f"A cheating user could extract the model in about {cost:,} rows. {budget} {share}.")
-    output.note(f"{granted.user} also needs the token. Hand it over yourself, never through the cloud.")
-
-
-@click.command()
-@click.argument("name", metavar="MODEL")
-@click.argument("user")
-@options.server_options()
-@options.json_option
-def revoke(name: str, user: str, as_json: bool) -> None:
-    """End USER's grant on your model. Their open sessions stop at once."""
-    with options.logged_in() as client:
-        ended = client.revoke(name, user)
-    if as_json:
-        output.print_json(ended)
-    else:
-        output.done(f"{ended.user} can no longer classify with {name}.")
+        output.say("  Nobody has a grant." if grants is not None else _own_grant(client, info))
 
 
 @click.command()
@@ -184,7 +134,7 @@ def delete(name: str, version: int | None, yes: bool, as_json: bool) -> None:
 def audit(name: str, limit: int | None, of_account: bool, as_json: bool) -> None:
     """Show the publishes, grants, revocations, deletions and use of your models, newest first.
 
-    One line of use sums a user's rows in one hour.
+    One line of use sums a user's rows under one grant in one hour.
     """
     with options.logged_in() as client:
         events = client.audit(name, limit, account=of_account)
@@ -204,8 +154,20 @@ def audit(name: str, limit: int | None, of_account: bool, as_json: bool) -> None
         output.table(["Time", "Action", "From", "Count", "Detail"], acts, numeric=[3])
     elif events:
         rows = [
-            [output.moment(e.time), e.action, e.model, e.version or "", e.user, e.rows or ""] for e in events
+            [
+                output.moment(e.time),
+                e.action,
+                e.model,
+                e.version or "",
+                e.user,
+                e.rows or "",
+                e.grant,
+                e.detail,
+            ]
+            for e in events
         ]
-        output.table(["Time", "Action", "Model", "Version", "User", "Rows"], rows, numeric=[3, 5])
+        output.table(
+            ["Time", "Action", "Model", "Version", "User", "Rows", "Grant", "Detail"], rows, numeric=[3, 5]
+        )
     else:
         output.note(f"Nothing has happened to {name or 'a model'} of {client.account}'s.")

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 import click
@@ -93,6 +93,8 @@ def print_json(value: object) -> None:
     def plain(item: Any) -> object:
         if isinstance(item, datetime):
             return item.isoformat(timespec="seconds")
+        if isinstance(item, date):
+            return item.isoformat()
         return item.tolist() if hasattr(item, "tolist") else asdict(item)
 
     _echo(json.dumps(value, indent=2, default=plain))

@@ -23,7 +23,12 @@ SHOWN_LINES = 20
 @click.argument("path", metavar="MODEL")
 @click.option("--name", help="Its name in the catalogue. By default, the file's.")
 @click.option("--token", metavar="FILE", help="The token to write, or to reuse. By default, NAME.token.")
-@click.option("--description", default="", help="Shown to everyone in the catalogue.")
+@click.option("--description", default="", help="Shown in the catalogue.")
+@click.option(
+    "--listed/--unlisted",
+    default=None,
+    help="Whether everyone sees the model, or only its grantees. By default as before; a new one is listed.",
+)
 @click.option("--dry-run", is_flag=True, help="Show and check everything, in full; upload nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 @click.option("--check", metavar="ROWS", help="First compare the encoded model's labels on these rows.")
@@ -51,6 +56,7 @@ def publish(
     name: str | None,
     token: str | None,
     description: str,
+    listed: bool | None,
     dry_run: bool,
     yes: bool,
     check: str | None,
@@ -83,6 +89,10 @@ def publish(
             preview = publishing.preview(model, check, predictions=predictions, unknown=unknown, **reading)
         if not as_json:
             _show(preview, in_full=dry_run)
+            if listed is False:
+                output.note(
+                    "The model is unlisted: no account but yours and its grantees' will see any of this."
+                )
         if check and not predictions:
             output.note(
                 "To compare with the training tool's own labels, name their column with --predictions."
@@ -101,7 +111,7 @@ def publish(
         reused = os.path.exists(token) and os.path.getsize(token) > 0
         with output.progress("Encrypting and uploading") as progress:
             published = publishing.publish(
-                client.connection, model, client.own_name(name), description, token, progress
+                client.connection, model, client.own_name(name), description, token, progress, listed=listed
             )
         if as_json:
             output.print_json(asdict(published.info) | report | {"token": token})

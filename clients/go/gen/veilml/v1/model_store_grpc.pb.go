@@ -53,9 +53,11 @@ type ModelStoreServiceClient interface {
 	PreparePublish(ctx context.Context, in *PreparePublishRequest, opts ...grpc.CallOption) (*PreparePublishResponse, error)
 	// Stores a version whole, or not at all. Repeating an upload that was stored succeeds again.
 	Publish(ctx context.Context, opts ...grpc.CallOption) (ModelStoreService_PublishClient, error)
+	// Shows the caller's model in the catalogue, or hides it from all but its grantees.
+	UpdateModel(ctx context.Context, in *UpdateModelRequest, opts ...grpc.CallOption) (*UpdateModelResponse, error)
 	// Deletes one version of the caller's model, or all. Grants end with the last version.
 	DeleteModel(ctx context.Context, in *DeleteModelRequest, opts ...grpc.CallOption) (*DeleteModelResponse, error)
-	// Sets how many more rows a user may classify with any version of the caller's model.
+	// Sets or tops up how many more rows a user may classify with any version of the caller's model.
 	GrantAccess(ctx context.Context, in *GrantAccessRequest, opts ...grpc.CallOption) (*GrantAccessResponse, error)
 	// Ends a grant. When it returns, no runner serves the user another row.
 	RevokeAccess(ctx context.Context, in *RevokeAccessRequest, opts ...grpc.CallOption) (*RevokeAccessResponse, error)
@@ -63,6 +65,8 @@ type ModelStoreServiceClient interface {
 	ListGrants(ctx context.Context, in *ListGrantsRequest, opts ...grpc.CallOption) (*ListGrantsResponse, error)
 	// Lists what happened to the caller's models, or to the account, newest first.
 	ListAuditEvents(ctx context.Context, in *ListAuditEventsRequest, opts ...grpc.CallOption) (*ListAuditEventsResponse, error)
+	// Lists the rows classified with the caller's models, and those that the caller classified.
+	ListUsage(ctx context.Context, in *ListUsageRequest, opts ...grpc.CallOption) (*ListUsageResponse, error)
 }
 
 type modelStoreServiceClient struct {
@@ -260,6 +264,15 @@ func (x *modelStoreServicePublishClient) CloseAndRecv() (*PublishResponse, error
 	return m, nil
 }
 
+func (c *modelStoreServiceClient) UpdateModel(ctx context.Context, in *UpdateModelRequest, opts ...grpc.CallOption) (*UpdateModelResponse, error) {
+	out := new(UpdateModelResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/UpdateModel", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *modelStoreServiceClient) DeleteModel(ctx context.Context, in *DeleteModelRequest, opts ...grpc.CallOption) (*DeleteModelResponse, error) {
 	out := new(DeleteModelResponse)
 	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/DeleteModel", in, out, opts...)
@@ -299,6 +312,15 @@ func (c *modelStoreServiceClient) ListGrants(ctx context.Context, in *ListGrants
 func (c *modelStoreServiceClient) ListAuditEvents(ctx context.Context, in *ListAuditEventsRequest, opts ...grpc.CallOption) (*ListAuditEventsResponse, error) {
 	out := new(ListAuditEventsResponse)
 	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/ListAuditEvents", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *modelStoreServiceClient) ListUsage(ctx context.Context, in *ListUsageRequest, opts ...grpc.CallOption) (*ListUsageResponse, error) {
+	out := new(ListUsageResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ModelStoreService/ListUsage", in, out, opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -345,9 +367,11 @@ type ModelStoreServiceServer interface {
 	PreparePublish(context.Context, *PreparePublishRequest) (*PreparePublishResponse, error)
 	// Stores a version whole, or not at all. Repeating an upload that was stored succeeds again.
 	Publish(ModelStoreService_PublishServer) error
+	// Shows the caller's model in the catalogue, or hides it from all but its grantees.
+	UpdateModel(context.Context, *UpdateModelRequest) (*UpdateModelResponse, error)
 	// Deletes one version of the caller's model, or all. Grants end with the last version.
 	DeleteModel(context.Context, *DeleteModelRequest) (*DeleteModelResponse, error)
-	// Sets how many more rows a user may classify with any version of the caller's model.
+	// Sets or tops up how many more rows a user may classify with any version of the caller's model.
 	GrantAccess(context.Context, *GrantAccessRequest) (*GrantAccessResponse, error)
 	// Ends a grant. When it returns, no runner serves the user another row.
 	RevokeAccess(context.Context, *RevokeAccessRequest) (*RevokeAccessResponse, error)
@@ -355,6 +379,8 @@ type ModelStoreServiceServer interface {
 	ListGrants(context.Context, *ListGrantsRequest) (*ListGrantsResponse, error)
 	// Lists what happened to the caller's models, or to the account, newest first.
 	ListAuditEvents(context.Context, *ListAuditEventsRequest) (*ListAuditEventsResponse, error)
+	// Lists the rows classified with the caller's models, and those that the caller classified.
+	ListUsage(context.Context, *ListUsageRequest) (*ListUsageResponse, error)
 	mustEmbedUnimplementedModelStoreServiceServer()
 }
 
@@ -416,6 +442,9 @@ func (UnimplementedModelStoreServiceServer) PreparePublish(context.Context, *Pre
 func (UnimplementedModelStoreServiceServer) Publish(ModelStoreService_PublishServer) error {
 	return status.Errorf(codes.Unimplemented, "method Publish not implemented")
 }
+func (UnimplementedModelStoreServiceServer) UpdateModel(context.Context, *UpdateModelRequest) (*UpdateModelResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method UpdateModel not implemented")
+}
 func (UnimplementedModelStoreServiceServer) DeleteModel(context.Context, *DeleteModelRequest) (*DeleteModelResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method DeleteModel not implemented")
 }
@@ -430,6 +459,9 @@ func (UnimplementedModelStoreServiceServer) ListGrants(context.Context, *ListGra
 }
 func (UnimplementedModelStoreServiceServer) ListAuditEvents(context.Context, *ListAuditEventsRequest) (*ListAuditEventsResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method ListAuditEvents not implemented")
+}
+func (UnimplementedModelStoreServiceServer) ListUsage(context.Context, *ListUsageRequest) (*ListUsageResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListUsage not implemented")
 }
 func (UnimplementedModelStoreServiceServer) mustEmbedUnimplementedModelStoreServiceServer() {}
 
@@ -776,6 +808,24 @@ func (x *modelStoreServicePublishServer) Recv() (*PublishRequest, error) {
 	return m, nil
 }
 
+func _ModelStoreService_UpdateModel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateModelRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).UpdateModel(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/UpdateModel",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).UpdateModel(ctx, req.(*UpdateModelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ModelStoreService_DeleteModel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeleteModelRequest)
 	if err := dec(in); err != nil {
@@ -866,6 +916,24 @@ func _ModelStoreService_ListAuditEvents_Handler(srv interface{}, ctx context.Con
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ModelStoreService_ListUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListUsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ModelStoreServiceServer).ListUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ModelStoreService/ListUsage",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ModelStoreServiceServer).ListUsage(ctx, req.(*ListUsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 var _ModelStoreService_serviceDesc = grpc.ServiceDesc{
 	ServiceName: "veilml.v1.ModelStoreService",
 	HandlerType: (*ModelStoreServiceServer)(nil),
@@ -939,6 +1007,10 @@ var _ModelStoreService_serviceDesc = grpc.ServiceDesc{
 			Handler:    _ModelStoreService_PreparePublish_Handler,
 		},
 		{
+			MethodName: "UpdateModel",
+			Handler:    _ModelStoreService_UpdateModel_Handler,
+		},
+		{
 			MethodName: "DeleteModel",
 			Handler:    _ModelStoreService_DeleteModel_Handler,
 		},
@@ -957,6 +1029,10 @@ var _ModelStoreService_serviceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListAuditEvents",
 			Handler:    _ModelStoreService_ListAuditEvents_Handler,
+		},
+		{
+			MethodName: "ListUsage",
+			Handler:    _ModelStoreService_ListUsage_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file veilml/v1/model_store.proto.
  */
 export const file_veilml_v1_model_store: GenFile = /*@__PURE__*/
-  fileDesc("Cht2ZWlsbWwvdjEvbW9kZWxfc3RvcmUucHJvdG8SCXZlaWxtbC52MSIoCglIb2xkZXJLZXkSCgoCaWQYASABKAkSDwoHbW9kdWx1cxgCIAEoDCIlCgRQZWVyEgwKBG5hbWUYASABKAkSDwoHYWRkcmVzcxgCIAEoCSJeCgpDcmVkZW50aWFsEg8KB2FjY291bnQYASABKAkSDgoGc2VjcmV0GAIgASgJEi8KC2V4cGlyZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCL6AQoJTW9kZWxJbmZvEg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRITCgtkZXNjcmlwdGlvbhgEIAEoCRIwCgxwdWJsaXNoX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDG93bmVyX2tleV9pZBgGIAEoCRIPCgdjbGFzc2VzGAcgASgNEhIKCnNpemVfYnl0ZXMYCCABKAQSHwoFZ3JhbnQYCSABKAsyEC52ZWlsbWwudjEuR3JhbnQSDQoFbGluZXMYCiABKA0SDQoFd2lkdGgYCyABKA0iggEKBUdyYW50EgwKBHVzZXIYASABKAkSFgoOcmVtYWluaW5nX3Jvd3MYAiABKAQSEQoJdXNlZF9yb3dzGAMgASgEEg8KB3Jldm9rZWQYBCABKAgSLwoLdXBkYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhEKD0Rlc2NyaWJlUmVxdWVzdCKAAgoQRGVzY3JpYmVSZXNwb25zZRIMCgRuYW1lGAEgASgJEg8KB3JlbGVhc2UYAiABKAkSFgoOcnVubmVyX2FkZHJlc3MYAyABKAkSIQoDa2V5GAQgASgLMhQudmVpbG1sLnYxLkhvbGRlcktleRItCgxyZWdpc3RyYXRpb24YBSABKA4yFy52ZWlsbWwudjEuUmVnaXN0cmF0aW9uEh4KBXBlZXJzGAYgAygLMg8udmVpbG1sLnYxLlBlZXISKAoEdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGQoRaWRlbnRpdHlfcHJvdmlkZXIYDCABKAkiRQoPUmVnaXN0ZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIcGFzc3dvcmQYAiABKAkSEgoKaW52aXRhdGlvbhgDIAEoCSI9ChBSZWdpc3RlclJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIuCgxMb2dpblJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghwYXNzd29yZBgCIAEoCSI6Cg1Mb2dpblJlc3BvbnNlEikKCmNyZWRlbnRpYWwYASABKAsyFS52ZWlsbWwudjEuQ3JlZGVudGlhbCIPCg1Mb2dvdXRSZXF1ZXN0IhAKDkxvZ291dFJlc3BvbnNlIhMKEUdldEFjY291bnRSZXF1ZXN0IsEBChJHZXRBY2NvdW50UmVzcG9uc2USDAoEbmFtZRgBIAEoCRIvCgtleHBpcmVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIdmVyc2lvbnMYAyABKA0SFAoMbWF4X3ZlcnNpb25zGAQgASgNEhQKDHN0b3JlZF9ieXRlcxgFIAEoBBIYChBtYXhfc3RvcmVkX2J5dGVzGAYgASgEEhQKDGhhc19wYXNzd29yZBgHIAEoCCIUChJTdGFydFNpZ25PblJlcXVlc3QioQEKE1N0YXJ0U2lnbk9uUmVzcG9uc2USDgoGaGFuZGxlGAEgASgJEgsKA3VybBgCIAEoCRIMCgRjb2RlGAMgASgJEhQKDGNvbXBsZXRlX3VybBgEIAEoCRIvCgtleHBpcmVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGAoQaW50ZXJ2YWxfc2Vjb25kcxgGIAEoDSJFChFQb2xsU2lnbk9uUmVxdWVzdBIOCgZoYW5kbGUYASABKAkSDAoEbmFtZRgCIAEoCRISCgppbnZpdGF0aW9uGAMgASgJIj8KElBvbGxTaWduT25SZXNwb25zZRIpCgpjcmVkZW50aWFsGAEgASgLMhUudmVpbG1sLnYxLkNyZWRlbnRpYWwiQwoVQ2hhbmdlUGFzc3dvcmRSZXF1ZXN0EhQKDG9sZF9wYXNzd29yZBgBIAEoCRIUCgxuZXdfcGFzc3dvcmQYAiABKAkiGAoWQ2hhbmdlUGFzc3dvcmRSZXNwb25zZSKrAQoJTG9naW5JbmZvEgoKAmlkGAEgASgJEi8KC2NyZWF0ZV90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHYWRkcmVzcxgEIAEoCRIOCgZtZXRob2QYBSABKAkSDwoHY3VycmVudBgGIAEoCCI6ChFMaXN0TG9naW5zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCSJTChJMaXN0TG9naW5zUmVzcG9uc2USJAoGbG9naW5zGAEgAygLMhQudmVpbG1sLnYxLkxvZ2luSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiOwoQRW5kTG9naW5zUmVxdWVzdBIMCgJpZBgBIAEoCUgAEhAKBm90aGVycxgCIAEoCEgAQgcKBXdoaWNoIiIKEUVuZExvZ2luc1Jlc3BvbnNlEg0KBWNvdW50GAEgASgNIigKFERlbGV0ZUFjY291bnRSZXF1ZXN0EhAKCHBhc3N3b3JkGAEgASgJIhcKFURlbGV0ZUFjY291bnRSZXNwb25zZSKYAQoGQXBpS2V5EgwKBG5hbWUYASABKAkSDgoGc2NvcGVzGAIgAygJEi8KC2NyZWF0ZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGc2VjcmV0GAUgASgJIlIKEENyZWF0ZUtleVJlcXVlc3QSDAoEbmFtZRgBIAEoCRIOCgZzY29wZXMYAiADKAkSDAoEZGF5cxgDIAEoARISCgpyZXF1ZXN0X2lkGAQgASgJIjMKEUNyZWF0ZUtleVJlc3BvbnNlEh4KA2tleRgBIAEoCzIRLnZlaWxtbC52MS5BcGlLZXkiEQoPTGlzdEtleXNSZXF1ZXN0IjMKEExpc3RLZXlzUmVzcG9uc2USHwoEa2V5cxgBIAMoCzIRLnZlaWxtbC52MS5BcGlLZXkiIAoQUmV2b2tlS2V5UmVxdWVzdBIMCgRuYW1lGAEgASgJIhMKEVJldm9rZUtleVJlc3BvbnNlIlkKEUxpc3RNb2RlbHNSZXF1ZXN0Eg4KBnNlYXJjaBgBIAEoCRINCgVvd25lchgCIAEoCRIRCglwYWdlX3NpemUYAyABKA0SEgoKcGFnZV90b2tlbhgEIAEoCSJTChJMaXN0TW9kZWxzUmVzcG9uc2USJAoGbW9kZWxzGAEgAygLMhQudmVpbG1sLnYxLk1vZGVsSW5mbxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiVQoPR2V0TW9kZWxSZXF1ZXN0Eg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRIUCgxvd25lcl9rZXlfaWQYBCABKAkiKwoHTGlzdGluZxIPCgdjb2x1bW5zGAEgAygJEg8KB2NsYXNzZXMYAiADKAkitQEKEEdldE1vZGVsUmVzcG9uc2USIwoFbW9kZWwYASABKAsyFC52ZWlsbWwudjEuTW9kZWxJbmZvEg4KBnNjaGVtYRgCIAEoDBIfCgVzaGFwZRgDIAEoCzIQLnZlaWxtbC52MS5TaGFwZRImCgh2ZXJzaW9ucxgEIAMoCzIULnZlaWxtbC52MS5Nb2RlbEluZm8SIwoHbGlzdGluZxgFIAEoCzISLnZlaWxtbC52MS5MaXN0aW5nIiUKFVByZXBhcmVQdWJsaXNoUmVxdWVzdBIMCgRuYW1lGAEgASgJImkKFlByZXBhcmVQdWJsaXNoUmVzcG9uc2USDQoFb3duZXIYASABKAkSDAoEbmFtZRgCIAEoCRIPCgd2ZXJzaW9uGAMgASgNEiEKA2tleRgEIAEoCzIULnZlaWxtbC52MS5Ib2xkZXJLZXki2AEKDVB1Ymxpc2hIZWFkZXISDAoEbmFtZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgNEhMKC2Rlc2NyaXB0aW9uGAMgASgJEg4KBnNjaGVtYRgEIAEoDBIfCgVzaGFwZRgFIAEoCzIQLnZlaWxtbC52MS5TaGFwZRIRCglvd25lcl9rZXkYBiABKAwSFQoNaG9sZGVyX2tleV9pZBgHIAEoCRITCgtzZWFsZWRfc2VlZBgIIAEoDBIjCgdsaXN0aW5nGAkgASgLMhIudmVpbG1sLnYxLkxpc3RpbmciWwoOUHVibGlzaFJlcXVlc3QSKgoGaGVhZGVyGAEgASgLMhgudmVpbG1sLnYxLlB1Ymxpc2hIZWFkZXJIABIVCgtjaXBoZXJ0ZXh0cxgCIAEoDEgAQgYKBHBhcnQiNgoPUHVibGlzaFJlc3BvbnNlEiMKBW1vZGVsGAEgASgLMhQudmVpbG1sLnYxLk1vZGVsSW5mbyIzChJEZWxldGVNb2RlbFJlcXVlc3QSDAoEbmFtZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgNIicKE0RlbGV0ZU1vZGVsUmVzcG9uc2USEAoIdmVyc2lvbnMYASADKA0iUgoSR3JhbnRBY2Nlc3NSZXF1ZXN0EgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCRIMCgRyb3dzGAMgASgEEhIKCnJlcXVlc3RfaWQYBCABKAkiNgoTR3JhbnRBY2Nlc3NSZXNwb25zZRIfCgVncmFudBgBIAEoCzIQLnZlaWxtbC52MS5HcmFudCIxChNSZXZva2VBY2Nlc3NSZXF1ZXN0EgwKBG5hbWUYASABKAkSDAoEdXNlchgCIAEoCSI3ChRSZXZva2VBY2Nlc3NSZXNwb25zZRIfCgVncmFudBgBIAEoCzIQLnZlaWxtbC52MS5HcmFudCJIChFMaXN0R3JhbnRzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIk8KEkxpc3RHcmFudHNSZXNwb25zZRIgCgZncmFudHMYASADKAsyEC52ZWlsbWwudjEuR3JhbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIs8BCgpBdWRpdEV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiYKBmFjdGlvbhgCIAEoDjIWLnZlaWxtbC52MS5BdWRpdEFjdGlvbhIMCgRuYW1lGAMgASgJEg8KB3ZlcnNpb24YBCABKA0SDAoEdXNlchgFIAEoCRIMCgRyb3dzGAYgASgEEg4KBmRldGFpbBgHIAEoCRIPCgdhZGRyZXNzGAggASgJEhMKC2J5X29wZXJhdG9yGAkgASgIIl4KFkxpc3RBdWRpdEV2ZW50c1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIPCgdhY2NvdW50GAQgASgIIlkKF0xpc3RBdWRpdEV2ZW50c1Jlc3BvbnNlEiUKBmV2ZW50cxgBIAMoCzIVLnZlaWxtbC52MS5BdWRpdEV2ZW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSp2CgxSZWdpc3RyYXRpb24SHAoYUkVHSVNUUkFUSU9OX1VOU1BFQ0lGSUVEEAASFQoRUkVHSVNUUkFUSU9OX09QRU4QARIYChRSRUdJU1RSQVRJT05fSU5WSVRFRBACEhcKE1JFR0lTVFJBVElPTl9DTE9TRUQQAyqBBgoLQXVkaXRBY3Rpb24SHAoYQVVESVRfQUNUSU9OX1VOU1BFQ0lGSUVEEAASGAoUQVVESVRfQUNUSU9OX1BVQkxJU0gQARIXChNBVURJVF9BQ1RJT05fREVMRVRFEAISFgoSQVVESVRfQUNUSU9OX0dSQU5UEAMSFwoTQVVESVRfQUNUSU9OX1JFVk9LRRAEEhQKEEFVRElUX0FDVElPTl9VU0UQBRIfChtBVURJVF9BQ1RJT05fQ1JFQVRFX0FDQ09VTlQQChIWChJBVURJVF9BQ1RJT05fTE9HSU4QCxIdChlBVURJVF9BQ1RJT05fRkFJTEVEX0xPR0lOEAwSFwoTQVVESVRfQUNUSU9OX0xPR09VVBANEiAKHEFVRElUX0FDVElPTl9DSEFOR0VfUEFTU1dPUkQQDhIbChdBVURJVF9BQ1RJT05fQ1JFQVRFX0tFWRAPEhsKF0FVRElUX0FDVElPTl9SRVZPS0VfS0VZEBASHwobQVVESVRfQUNUSU9OX0RFTEVURV9BQ0NPVU5UEBESHwobQVVESVRfQUNUSU9OX1JFU0VUX1BBU1NXT1JEEBISGAoUQVVESVRfQUNUSU9OX0RJU0FCTEUQExIXChNBVURJVF9BQ1RJT05fRU5BQkxFEBQSFQoRQVVESVRfQUNUSU9OX0xJTksQFRIXChNBVURJVF9BQ1RJT05fSU5WSVRFEBYSHAoYQVVESVRfQUNUSU9OX1BST1BPU0VfSk9CEB4SGQoVQVVESVRfQUNUSU9OX0pPSU5fSk9CEB8SGwoXQVVESVRfQUNUSU9OX0NBTkNFTF9KT0IQIBIbChdBVURJVF9BQ1RJT05fRklOSVNIX0pPQhAhEhkKFUFVRElUX0FDVElPTl9GQUlMX0pPQhAiEhsKF0FVRElUX0FDVElPTl9FWFBJUkVfSk9CECMSHQoZQVVESVRfQUNUSU9OX0ZFVENIX1JFU1VMVBAkEh4KGkFVRElUX0FDVElPTl9ERUxFVEVfUkVTVUxUECUyzA0KEU1vZGVsU3RvcmVTZXJ2aWNlEkMKCERlc2NyaWJlEhoudmVpbG1sLnYxLkRlc2NyaWJlUmVxdWVzdBobLnZlaWxtbC52MS5EZXNjcmliZVJlc3BvbnNlEkMKCFJlZ2lzdGVyEhoudmVpbG1sLnYxLlJlZ2lzdGVyUmVxdWVzdBobLnZlaWxtbC52MS5SZWdpc3RlclJlc3BvbnNlEjoKBUxvZ2luEhcudmVpbG1sLnYxLkxvZ2luUmVxdWVzdBoYLnZlaWxtbC52MS5Mb2dpblJlc3BvbnNlEkwKC1N0YXJ0U2lnbk9uEh0udmVpbG1sLnYxLlN0YXJ0U2lnbk9uUmVxdWVzdBoeLnZlaWxtbC52MS5TdGFydFNpZ25PblJlc3BvbnNlEkkKClBvbGxTaWduT24SHC52ZWlsbWwudjEuUG9sbFNpZ25PblJlcXVlc3QaHS52ZWlsbWwudjEuUG9sbFNpZ25PblJlc3BvbnNlEj0KBkxvZ291dBIYLnZlaWxtbC52MS5Mb2dvdXRSZXF1ZXN0GhkudmVpbG1sLnYxLkxvZ291dFJlc3BvbnNlEkkKCkdldEFjY291bnQSHC52ZWlsbWwudjEuR2V0QWNjb3VudFJlcXVlc3QaHS52ZWlsbWwudjEuR2V0QWNjb3VudFJlc3BvbnNlElUKDkNoYW5nZVBhc3N3b3JkEiAudmVpbG1sLnYxLkNoYW5nZVBhc3N3b3JkUmVxdWVzdBohLnZlaWxtbC52MS5DaGFuZ2VQYXNzd29yZFJlc3BvbnNlEkkKCkxpc3RMb2dpbnMSHC52ZWlsbWwudjEuTGlzdExvZ2luc1JlcXVlc3QaHS52ZWlsbWwudjEuTGlzdExvZ2luc1Jlc3BvbnNlEkYKCUVuZExvZ2lucxIbLnZlaWxtbC52MS5FbmRMb2dpbnNSZXF1ZXN0GhwudmVpbG1sLnYxLkVuZExvZ2luc1Jlc3BvbnNlElIKDURlbGV0ZUFjY291bnQSHy52ZWlsbWwudjEuRGVsZXRlQWNjb3VudFJlcXVlc3QaIC52ZWlsbWwudjEuRGVsZXRlQWNjb3VudFJlc3BvbnNlEkYKCUNyZWF0ZUtleRIbLnZlaWxtbC52MS5DcmVhdGVLZXlSZXF1ZXN0GhwudmVpbG1sLnYxLkNyZWF0ZUtleVJlc3BvbnNlEkMKCExpc3RLZXlzEhoudmVpbG1sLnYxLkxpc3RLZXlzUmVxdWVzdBobLnZlaWxtbC52MS5MaXN0S2V5c1Jlc3BvbnNlEkYKCVJldm9rZUtleRIbLnZlaWxtbC52MS5SZXZva2VLZXlSZXF1ZXN0GhwudmVpbG1sLnYxLlJldm9rZUtleVJlc3BvbnNlEkkKCkxpc3RNb2RlbHMSHC52ZWlsbWwudjEuTGlzdE1vZGVsc1JlcXVlc3QaHS52ZWlsbWwudjEuTGlzdE1vZGVsc1Jlc3BvbnNlEkMKCEdldE1vZGVsEhoudmVpbG1sLnYxLkdldE1vZGVsUmVxdWVzdBobLnZlaWxtbC52MS5HZXRNb2RlbFJlc3BvbnNlElUKDlByZXBhcmVQdWJsaXNoEiAudmVpbG1sLnYxLlByZXBhcmVQdWJsaXNoUmVxdWVzdBohLnZlaWxtbC52MS5QcmVwYXJlUHVibGlzaFJlc3BvbnNlEkIKB1B1Ymxpc2gSGS52ZWlsbWwudjEuUHVibGlzaFJlcXVlc3QaGi52ZWlsbWwudjEuUHVibGlzaFJlc3BvbnNlKAESTAoLRGVsZXRlTW9kZWwSHS52ZWlsbWwudjEuRGVsZXRlTW9kZWxSZXF1ZXN0Gh4udmVpbG1sLnYxLkRlbGV0ZU1vZGVsUmVzcG9uc2USTAoLR3JhbnRBY2Nlc3MSHS52ZWlsbWwudjEuR3JhbnRBY2Nlc3NSZXF1ZXN0Gh4udmVpbG1sLnYxLkdyYW50QWNjZXNzUmVzcG9uc2USTwoMUmV2b2tlQWNjZXNzEh4udmVpbG1sLnYxLlJldm9rZUFjY2Vzc1JlcXVlc3QaHy52ZWlsbWwudjEuUmV2b2tlQWNjZXNzUmVzcG9uc2USSQoKTGlzdEdyYW50cxIcLnZlaWxtbC52MS5MaXN0R3JhbnRzUmVxdWVzdBodLnZlaWxtbC52MS5MaXN0R3JhbnRzUmVzcG9uc2USWAoPTGlzdEF1ZGl0RXZlbnRzEiEudmVpbG1sLnYxLkxpc3RBdWRpdEV2ZW50c1JlcXVlc3QaIi52ZWlsbWwudjEuTGlzdEF1ZGl0RXZlbnRzUmVzcG9uc2VCSQoJdmVpbG1sLnYxQg9Nb2RlbFN0b3JlUHJvdG9QAVoddmVpbG1sL2dlbi92ZWlsbWwvdjE7dmVpbG1sdjGqAglWZWlsbWwuVjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_veilml_v1_shape]);
+  fileDesc("Cht2ZWlsbWwvdjEvbW9kZWxfc3RvcmUucHJvdG8SCXZlaWxtbC52MSIoCglIb2xkZXJLZXkSCgoCaWQYASABKAkSDwoHbW9kdWx1cxgCIAEoDCIlCgRQZWVyEgwKBG5hbWUYASABKAkSDwoHYWRkcmVzcxgCIAEoCSJeCgpDcmVkZW50aWFsEg8KB2FjY291bnQYASABKAkSDgoGc2VjcmV0GAIgASgJEi8KC2V4cGlyZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKMAgoJTW9kZWxJbmZvEg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRITCgtkZXNjcmlwdGlvbhgEIAEoCRIwCgxwdWJsaXNoX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDG93bmVyX2tleV9pZBgGIAEoCRIPCgdjbGFzc2VzGAcgASgNEhIKCnNpemVfYnl0ZXMYCCABKAQSHwoFZ3JhbnQYCSABKAsyEC52ZWlsbWwudjEuR3JhbnQSDQoFbGluZXMYCiABKA0SDQoFd2lkdGgYCyABKA0SEAoIdW5saXN0ZWQYDyABKAgilgIKBUdyYW50EgwKBHVzZXIYASABKAkSFgoOcmVtYWluaW5nX3Jvd3MYAiABKAQSEQoJdXNlZF9yb3dzGAMgASgEEg8KB3Jldm9rZWQYBCABKAgSLwoLdXBkYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgoKAmlkGAYgASgJEi8KC2V4cGlyZV90aW1lGAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdleHBpcmVkGAggASgIEhQKDG1vbnRobHlfcm93cxgJIAEoBBIuCgpyZW5ld190aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCIRCg9EZXNjcmliZVJlcXVlc3QigAIKEERlc2NyaWJlUmVzcG9uc2USDAoEbmFtZRgBIAEoCRIPCgdyZWxlYXNlGAIgASgJEhYKDnJ1bm5lcl9hZGRyZXNzGAMgASgJEiEKA2tleRgEIAEoCzIULnZlaWxtbC52MS5Ib2xkZXJLZXkSLQoMcmVnaXN0cmF0aW9uGAUgASgOMhcudmVpbG1sLnYxLlJlZ2lzdHJhdGlvbhIeCgVwZWVycxgGIAMoCzIPLnZlaWxtbC52MS5QZWVyEigKBHRpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhkKEWlkZW50aXR5X3Byb3ZpZGVyGAwgASgJIkUKD1JlZ2lzdGVyUmVxdWVzdBIMCgRuYW1lGAEgASgJEhAKCHBhc3N3b3JkGAIgASgJEhIKCmludml0YXRpb24YAyABKAkiPQoQUmVnaXN0ZXJSZXNwb25zZRIpCgpjcmVkZW50aWFsGAEgASgLMhUudmVpbG1sLnYxLkNyZWRlbnRpYWwiLgoMTG9naW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIcGFzc3dvcmQYAiABKAkiOgoNTG9naW5SZXNwb25zZRIpCgpjcmVkZW50aWFsGAEgASgLMhUudmVpbG1sLnYxLkNyZWRlbnRpYWwiDwoNTG9nb3V0UmVxdWVzdCIQCg5Mb2dvdXRSZXNwb25zZSITChFHZXRBY2NvdW50UmVxdWVzdCLBAQoSR2V0QWNjb3VudFJlc3BvbnNlEgwKBG5hbWUYASABKAkSLwoLZXhwaXJlX3RpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCHZlcnNpb25zGAMgASgNEhQKDG1heF92ZXJzaW9ucxgEIAEoDRIUCgxzdG9yZWRfYnl0ZXMYBSABKAQSGAoQbWF4X3N0b3JlZF9ieXRlcxgGIAEoBBIUCgxoYXNfcGFzc3dvcmQYByABKAgiFAoSU3RhcnRTaWduT25SZXF1ZXN0IqEBChNTdGFydFNpZ25PblJlc3BvbnNlEg4KBmhhbmRsZRgBIAEoCRILCgN1cmwYAiABKAkSDAoEY29kZRgDIAEoCRIUCgxjb21wbGV0ZV91cmwYBCABKAkSLwoLZXhwaXJlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhgKEGludGVydmFsX3NlY29uZHMYBiABKA0iRQoRUG9sbFNpZ25PblJlcXVlc3QSDgoGaGFuZGxlGAEgASgJEgwKBG5hbWUYAiABKAkSEgoKaW52aXRhdGlvbhgDIAEoCSI/ChJQb2xsU2lnbk9uUmVzcG9uc2USKQoKY3JlZGVudGlhbBgBIAEoCzIVLnZlaWxtbC52MS5DcmVkZW50aWFsIkMKFUNoYW5nZVBhc3N3b3JkUmVxdWVzdBIUCgxvbGRfcGFzc3dvcmQYASABKAkSFAoMbmV3X3Bhc3N3b3JkGAIgASgJIhgKFkNoYW5nZVBhc3N3b3JkUmVzcG9uc2UiqwEKCUxvZ2luSW5mbxIKCgJpZBgBIAEoCRIvCgtjcmVhdGVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB2FkZHJlc3MYBCABKAkSDgoGbWV0aG9kGAUgASgJEg8KB2N1cnJlbnQYBiABKAgiOgoRTGlzdExvZ2luc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgNEhIKCnBhZ2VfdG9rZW4YAiABKAkiUwoSTGlzdExvZ2luc1Jlc3BvbnNlEiQKBmxvZ2lucxgBIAMoCzIULnZlaWxtbC52MS5Mb2dpbkluZm8SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIjsKEEVuZExvZ2luc1JlcXVlc3QSDAoCaWQYASABKAlIABIQCgZvdGhlcnMYAiABKAhIAEIHCgV3aGljaCIiChFFbmRMb2dpbnNSZXNwb25zZRINCgVjb3VudBgBIAEoDSIoChREZWxldGVBY2NvdW50UmVxdWVzdBIQCghwYXNzd29yZBgBIAEoCSIXChVEZWxldGVBY2NvdW50UmVzcG9uc2UimAEKBkFwaUtleRIMCgRuYW1lGAEgASgJEg4KBnNjb3BlcxgCIAMoCRIvCgtjcmVhdGVfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBnNlY3JldBgFIAEoCSJSChBDcmVhdGVLZXlSZXF1ZXN0EgwKBG5hbWUYASABKAkSDgoGc2NvcGVzGAIgAygJEgwKBGRheXMYAyABKAESEgoKcmVxdWVzdF9pZBgEIAEoCSIzChFDcmVhdGVLZXlSZXNwb25zZRIeCgNrZXkYASABKAsyES52ZWlsbWwudjEuQXBpS2V5IhEKD0xpc3RLZXlzUmVxdWVzdCIzChBMaXN0S2V5c1Jlc3BvbnNlEh8KBGtleXMYASADKAsyES52ZWlsbWwudjEuQXBpS2V5IiAKEFJldm9rZUtleVJlcXVlc3QSDAoEbmFtZRgBIAEoCSITChFSZXZva2VLZXlSZXNwb25zZSJZChFMaXN0TW9kZWxzUmVxdWVzdBIOCgZzZWFyY2gYASABKAkSDQoFb3duZXIYAiABKAkSEQoJcGFnZV9zaXplGAMgASgNEhIKCnBhZ2VfdG9rZW4YBCABKAkiUwoSTGlzdE1vZGVsc1Jlc3BvbnNlEiQKBm1vZGVscxgBIAMoCzIULnZlaWxtbC52MS5Nb2RlbEluZm8SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlUKD0dldE1vZGVsUmVxdWVzdBINCgVvd25lchgBIAEoCRIMCgRuYW1lGAIgASgJEg8KB3ZlcnNpb24YAyABKA0SFAoMb3duZXJfa2V5X2lkGAQgASgJIisKB0xpc3RpbmcSDwoHY29sdW1ucxgBIAMoCRIPCgdjbGFzc2VzGAIgAygJIrUBChBHZXRNb2RlbFJlc3BvbnNlEiMKBW1vZGVsGAEgASgLMhQudmVpbG1sLnYxLk1vZGVsSW5mbxIOCgZzY2hlbWEYAiABKAwSHwoFc2hhcGUYAyABKAsyEC52ZWlsbWwudjEuU2hhcGUSJgoIdmVyc2lvbnMYBCADKAsyFC52ZWlsbWwudjEuTW9kZWxJbmZvEiMKB2xpc3RpbmcYBSABKAsyEi52ZWlsbWwudjEuTGlzdGluZyIlChVQcmVwYXJlUHVibGlzaFJlcXVlc3QSDAoEbmFtZRgBIAEoCSJpChZQcmVwYXJlUHVibGlzaFJlc3BvbnNlEg0KBW93bmVyGAEgASgJEgwKBG5hbWUYAiABKAkSDwoHdmVyc2lvbhgDIAEoDRIhCgNrZXkYBCABKAsyFC52ZWlsbWwudjEuSG9sZGVyS2V5IvgBCg1QdWJsaXNoSGVhZGVyEgwKBG5hbWUYASABKAkSDwoHdmVyc2lvbhgCIAEoDRITCgtkZXNjcmlwdGlvbhgDIAEoCRIOCgZzY2hlbWEYBCABKAwSHwoFc2hhcGUYBSABKAsyEC52ZWlsbWwudjEuU2hhcGUSEQoJb3duZXJfa2V5GAYgASgMEhUKDWhvbGRlcl9rZXlfaWQYByABKAkSEwoLc2VhbGVkX3NlZWQYCCABKAwSIwoHbGlzdGluZxgJIAEoCzISLnZlaWxtbC52MS5MaXN0aW5nEhMKBmxpc3RlZBgPIAEoCEgAiAEBQgkKB19saXN0ZWQiWwoOUHVibGlzaFJlcXVlc3QSKgoGaGVhZGVyGAEgASgLMhgudmVpbG1sLnYxLlB1Ymxpc2hIZWFkZXJIABIVCgtjaXBoZXJ0ZXh0cxgCIAEoDEgAQgYKBHBhcnQiNgoPUHVibGlzaFJlc3BvbnNlEiMKBW1vZGVsGAEgASgLMhQudmVpbG1sLnYxLk1vZGVsSW5mbyIyChJVcGRhdGVNb2RlbFJlcXVlc3QSDAoEbmFtZRgBIAEoCRIOCgZsaXN0ZWQYAiABKAgiOgoTVXBkYXRlTW9kZWxSZXNwb25zZRIjCgVtb2RlbBgBIAEoCzIULnZlaWxtbC52MS5Nb2RlbEluZm8iMwoSRGVsZXRlTW9kZWxSZXF1ZXN0EgwKBG5hbWUYASABKAkSDwoHdmVyc2lvbhgCIAEoDSInChNEZWxldGVNb2RlbFJlc3BvbnNlEhAKCHZlcnNpb25zGAEgAygNIsABChJHcmFudEFjY2Vzc1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIMCgR1c2VyGAIgASgJEgwKBHJvd3MYAyABKAQSEgoKcmVxdWVzdF9pZBgEIAEoCRIxCgtleHBpcmVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBIABIOCgRkYXlzGAYgASgBSAASDwoHbW9udGhseRgHIAEoCBIOCgZ0b3BfdXAYCCABKAhCCAoGZXhwaXJ5IjYKE0dyYW50QWNjZXNzUmVzcG9uc2USHwoFZ3JhbnQYASABKAsyEC52ZWlsbWwudjEuR3JhbnQiMQoTUmV2b2tlQWNjZXNzUmVxdWVzdBIMCgRuYW1lGAEgASgJEgwKBHVzZXIYAiABKAkiNwoUUmV2b2tlQWNjZXNzUmVzcG9uc2USHwoFZ3JhbnQYASABKAsyEC52ZWlsbWwudjEuR3JhbnQiSAoRTGlzdEdyYW50c1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJPChJMaXN0R3JhbnRzUmVzcG9uc2USIAoGZ3JhbnRzGAEgAygLMhAudmVpbG1sLnYxLkdyYW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSLhAQoKQXVkaXRFdmVudBIoCgR0aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBImCgZhY3Rpb24YAiABKA4yFi52ZWlsbWwudjEuQXVkaXRBY3Rpb24SDAoEbmFtZRgDIAEoCRIPCgd2ZXJzaW9uGAQgASgNEgwKBHVzZXIYBSABKAkSDAoEcm93cxgGIAEoBBIOCgZkZXRhaWwYByABKAkSDwoHYWRkcmVzcxgIIAEoCRITCgtieV9vcGVyYXRvchgJIAEoCBIQCghncmFudF9pZBgKIAEoCSJeChZMaXN0QXVkaXRFdmVudHNSZXF1ZXN0EgwKBG5hbWUYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkSDwoHYWNjb3VudBgEIAEoCCJZChdMaXN0QXVkaXRFdmVudHNSZXNwb25zZRIlCgZldmVudHMYASADKAsyFS52ZWlsbWwudjEuQXVkaXRFdmVudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiwgEKEExpc3RVc2FnZVJlcXVlc3QSDQoFb3duZXIYASABKAkSDAoEbmFtZRgCIAEoCRIMCgR1c2VyGAMgASgJEi4KCnN0YXJ0X3RpbWUYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIRCglwYWdlX3NpemUYBiABKA0SEgoKcGFnZV90b2tlbhgHIAEoCSKTAQoLVXNhZ2VSZWNvcmQSKAoEaG91chgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFb3duZXIYAiABKAkSDAoEbmFtZRgDIAEoCRIPCgd2ZXJzaW9uGAQgASgNEgwKBHVzZXIYBSABKAkSEAoIZ3JhbnRfaWQYBiABKAkSDAoEcm93cxgHIAEoBCJVChFMaXN0VXNhZ2VSZXNwb25zZRInCgdyZWNvcmRzGAEgAygLMhYudmVpbG1sLnYxLlVzYWdlUmVjb3JkEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSp2CgxSZWdpc3RyYXRpb24SHAoYUkVHSVNUUkFUSU9OX1VOU1BFQ0lGSUVEEAASFQoRUkVHSVNUUkFUSU9OX09QRU4QARIYChRSRUdJU1RSQVRJT05fSU5WSVRFRBACEhcKE1JFR0lTVFJBVElPTl9DTE9TRUQQAyrKBgoLQXVkaXRBY3Rpb24SHAoYQVVESVRfQUNUSU9OX1VOU1BFQ0lGSUVEEAASGAoUQVVESVRfQUNUSU9OX1BVQkxJU0gQARIXChNBVURJVF9BQ1RJT05fREVMRVRFEAISFgoSQVVESVRfQUNUSU9OX0dSQU5UEAMSFwoTQVVESVRfQUNUSU9OX1JFVk9LRRAEEhQKEEFVRElUX0FDVElPTl9VU0UQBRIXChNBVURJVF9BQ1RJT05fVE9QX1VQEAYSFQoRQVVESVRfQUNUSU9OX0xJU1QQBxIXChNBVURJVF9BQ1RJT05fVU5MSVNUEAgSHwobQVVESVRfQUNUSU9OX0NSRUFURV9BQ0NPVU5UEAoSFgoSQVVESVRfQUNUSU9OX0xPR0lOEAsSHQoZQVVESVRfQUNUSU9OX0ZBSUxFRF9MT0dJThAMEhcKE0FVRElUX0FDVElPTl9MT0dPVVQQDRIgChxBVURJVF9BQ1RJT05fQ0hBTkdFX1BBU1NXT1JEEA4SGwoXQVVESVRfQUNUSU9OX0NSRUFURV9LRVkQDxIbChdBVURJVF9BQ1RJT05fUkVWT0tFX0tFWRAQEh8KG0FVRElUX0FDVElPTl9ERUxFVEVfQUNDT1VOVBAREh8KG0FVRElUX0FDVElPTl9SRVNFVF9QQVNTV09SRBASEhgKFEFVRElUX0FDVElPTl9ESVNBQkxFEBMSFwoTQVVESVRfQUNUSU9OX0VOQUJMRRAUEhUKEUFVRElUX0FDVElPTl9MSU5LEBUSFwoTQVVESVRfQUNUSU9OX0lOVklURRAWEhwKGEFVRElUX0FDVElPTl9QUk9QT1NFX0pPQhAeEhkKFUFVRElUX0FDVElPTl9KT0lOX0pPQhAfEhsKF0FVRElUX0FDVElPTl9DQU5DRUxfSk9CECASGwoXQVVESVRfQUNUSU9OX0ZJTklTSF9KT0IQIRIZChVBVURJVF9BQ1RJT05fRkFJTF9KT0IQIhIbChdBVURJVF9BQ1RJT05fRVhQSVJFX0pPQhAjEh0KGUFVRElUX0FDVElPTl9GRVRDSF9SRVNVTFQQJBIeChpBVURJVF9BQ1RJT05fREVMRVRFX1JFU1VMVBAlMuIOChFNb2RlbFN0b3JlU2VydmljZRJDCghEZXNjcmliZRIaLnZlaWxtbC52MS5EZXNjcmliZVJlcXVlc3QaGy52ZWlsbWwudjEuRGVzY3JpYmVSZXNwb25zZRJDCghSZWdpc3RlchIaLnZlaWxtbC52MS5SZWdpc3RlclJlcXVlc3QaGy52ZWlsbWwudjEuUmVnaXN0ZXJSZXNwb25zZRI6CgVMb2dpbhIXLnZlaWxtbC52MS5Mb2dpblJlcXVlc3QaGC52ZWlsbWwudjEuTG9naW5SZXNwb25zZRJMCgtTdGFydFNpZ25PbhIdLnZlaWxtbC52MS5TdGFydFNpZ25PblJlcXVlc3QaHi52ZWlsbWwudjEuU3RhcnRTaWduT25SZXNwb25zZRJJCgpQb2xsU2lnbk9uEhwudmVpbG1sLnYxLlBvbGxTaWduT25SZXF1ZXN0Gh0udmVpbG1sLnYxLlBvbGxTaWduT25SZXNwb25zZRI9CgZMb2dvdXQSGC52ZWlsbWwudjEuTG9nb3V0UmVxdWVzdBoZLnZlaWxtbC52MS5Mb2dvdXRSZXNwb25zZRJJCgpHZXRBY2NvdW50EhwudmVpbG1sLnYxLkdldEFjY291bnRSZXF1ZXN0Gh0udmVpbG1sLnYxLkdldEFjY291bnRSZXNwb25zZRJVCg5DaGFuZ2VQYXNzd29yZBIgLnZlaWxtbC52MS5DaGFuZ2VQYXNzd29yZFJlcXVlc3QaIS52ZWlsbWwudjEuQ2hhbmdlUGFzc3dvcmRSZXNwb25zZRJJCgpMaXN0TG9naW5zEhwudmVpbG1sLnYxLkxpc3RMb2dpbnNSZXF1ZXN0Gh0udmVpbG1sLnYxLkxpc3RMb2dpbnNSZXNwb25zZRJGCglFbmRMb2dpbnMSGy52ZWlsbWwudjEuRW5kTG9naW5zUmVxdWVzdBocLnZlaWxtbC52MS5FbmRMb2dpbnNSZXNwb25zZRJSCg1EZWxldGVBY2NvdW50Eh8udmVpbG1sLnYxLkRlbGV0ZUFjY291bnRSZXF1ZXN0GiAudmVpbG1sLnYxLkRlbGV0ZUFjY291bnRSZXNwb25zZRJGCglDcmVhdGVLZXkSGy52ZWlsbWwudjEuQ3JlYXRlS2V5UmVxdWVzdBocLnZlaWxtbC52MS5DcmVhdGVLZXlSZXNwb25zZRJDCghMaXN0S2V5cxIaLnZlaWxtbC52MS5MaXN0S2V5c1JlcXVlc3QaGy52ZWlsbWwudjEuTGlzdEtleXNSZXNwb25zZRJGCglSZXZva2VLZXkSGy52ZWlsbWwudjEuUmV2b2tlS2V5UmVxdWVzdBocLnZlaWxtbC52MS5SZXZva2VLZXlSZXNwb25zZRJJCgpMaXN0TW9kZWxzEhwudmVpbG1sLnYxLkxpc3RNb2RlbHNSZXF1ZXN0Gh0udmVpbG1sLnYxLkxpc3RNb2RlbHNSZXNwb25zZRJDCghHZXRNb2RlbBIaLnZlaWxtbC52MS5HZXRNb2RlbFJlcXVlc3QaGy52ZWlsbWwudjEuR2V0TW9kZWxSZXNwb25zZRJVCg5QcmVwYXJlUHVibGlzaBIgLnZlaWxtbC52MS5QcmVwYXJlUHVibGlzaFJlcXVlc3QaIS52ZWlsbWwudjEuUHJlcGFyZVB1Ymxpc2hSZXNwb25zZRJCCgdQdWJsaXNoEhkudmVpbG1sLnYxLlB1Ymxpc2hSZXF1ZXN0GhoudmVpbG1sLnYxLlB1Ymxpc2hSZXNwb25zZSgBEkwKC1VwZGF0ZU1vZGVsEh0udmVpbG1sLnYxLlVwZGF0ZU1vZGVsUmVxdWVzdBoeLnZlaWxtbC52MS5VcGRhdGVNb2RlbFJlc3BvbnNlEkwKC0RlbGV0ZU1vZGVsEh0udmVpbG1sLnYxLkRlbGV0ZU1vZGVsUmVxdWVzdBoeLnZlaWxtbC52MS5EZWxldGVNb2RlbFJlc3BvbnNlEkwKC0dyYW50QWNjZXNzEh0udmVpbG1sLnYxLkdyYW50QWNjZXNzUmVxdWVzdBoeLnZlaWxtbC52MS5HcmFudEFjY2Vzc1Jlc3BvbnNlEk8KDFJldm9rZUFjY2VzcxIeLnZlaWxtbC52MS5SZXZva2VBY2Nlc3NSZXF1ZXN0Gh8udmVpbG1sLnYxLlJldm9rZUFjY2Vzc1Jlc3BvbnNlEkkKCkxpc3RHcmFudHMSHC52ZWlsbWwudjEuTGlzdEdyYW50c1JlcXVlc3QaHS52ZWlsbWwudjEuTGlzdEdyYW50c1Jlc3BvbnNlElgKD0xpc3RBdWRpdEV2ZW50cxIhLnZlaWxtbC52MS5MaXN0QXVkaXRFdmVudHNSZXF1ZXN0GiIudmVpbG1sLnYxLkxpc3RBdWRpdEV2ZW50c1Jlc3BvbnNlEkYKCUxpc3RVc2FnZRIbLnZlaWxtbC52MS5MaXN0VXNhZ2VSZXF1ZXN0GhwudmVpbG1sLnYxLkxpc3RVc2FnZVJlc3BvbnNlQkkKCXZlaWxtbC52MUIPTW9kZWxTdG9yZVByb3RvUAFaHXZlaWxtbC9nZW4vdmVpbG1sL3YxO3ZlaWxtbHYxqgIJVmVpbG1sLlYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_veilml_v1_shape]);
 
 /**
  * A public Paillier key of the key-holder.
@@ -168,6 +168,13 @@ export type ModelInfo = Message<"veilml.v1.ModelInfo"> & {
    * @generated from field: uint32 width = 11;
    */
   width: number;
+
+  /**
+   * Whether only the owner and the grantees see that the model exists.
+   *
+   * @generated from field: bool unlisted = 15;
+   */
+  unlisted: boolean;
 };
 
 /**
@@ -178,8 +185,8 @@ export const ModelInfoSchema: GenMessage<ModelInfo> = /*@__PURE__*/
   messageDesc(file_veilml_v1_model_store, 3);
 
 /**
- * A user's right to classify rows. Rows that a runner has leased ahead count as used until it hands
- * them back, a few seconds after the user's last call.
+ * A user's right to classify rows. Rows that a runner has leased ahead count as remaining, unless
+ * they are lost with that runner.
  *
  * @generated from message veilml.v1.Grant
  */
@@ -210,6 +217,39 @@ export type Grant = Message<"veilml.v1.Grant"> & {
    * @generated from field: google.protobuf.Timestamp update_time = 5;
    */
   updateTime?: Timestamp | undefined;
+
+  /**
+   * Names the grant in usage and in the audit log. Top-ups and renewals keep it.
+   *
+   * @generated from field: string id = 6;
+   */
+  id: string;
+
+  /**
+   * Absent if it never expires. No rows remain after it.
+   *
+   * @generated from field: google.protobuf.Timestamp expire_time = 7;
+   */
+  expireTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: bool expired = 8;
+   */
+  expired: boolean;
+
+  /**
+   * For a monthly grant, what remains is set to this at each renewal.
+   *
+   * @generated from field: uint64 monthly_rows = 9;
+   */
+  monthlyRows: bigint;
+
+  /**
+   * The next renewal, if there is one.
+   *
+   * @generated from field: google.protobuf.Timestamp renew_time = 10;
+   */
+  renewTime?: Timestamp | undefined;
 };
 
 /**
@@ -1306,6 +1346,14 @@ export type PublishHeader = Message<"veilml.v1.PublishHeader"> & {
    * @generated from field: veilml.v1.Listing listing = 9;
    */
   listing?: Listing | undefined;
+
+  /**
+   * Whether every account sees the model, in all its versions. If absent, a new model is listed, and an
+   * existing one stays as it is.
+   *
+   * @generated from field: optional bool listed = 15;
+   */
+  listed?: boolean | undefined;
 };
 
 /**
@@ -1368,6 +1416,49 @@ export const PublishResponseSchema: GenMessage<PublishResponse> = /*@__PURE__*/
   messageDesc(file_veilml_v1_model_store, 44);
 
 /**
+ * A change to the caller's model.
+ *
+ * @generated from message veilml.v1.UpdateModelRequest
+ */
+export type UpdateModelRequest = Message<"veilml.v1.UpdateModelRequest"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: bool listed = 2;
+   */
+  listed: boolean;
+};
+
+/**
+ * Describes the message veilml.v1.UpdateModelRequest.
+ * Use `create(UpdateModelRequestSchema)` to create a new message.
+ */
+export const UpdateModelRequestSchema: GenMessage<UpdateModelRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 45);
+
+/**
+ * The model's newest version.
+ *
+ * @generated from message veilml.v1.UpdateModelResponse
+ */
+export type UpdateModelResponse = Message<"veilml.v1.UpdateModelResponse"> & {
+  /**
+   * @generated from field: veilml.v1.ModelInfo model = 1;
+   */
+  model?: ModelInfo | undefined;
+};
+
+/**
+ * Describes the message veilml.v1.UpdateModelResponse.
+ * Use `create(UpdateModelResponseSchema)` to create a new message.
+ */
+export const UpdateModelResponseSchema: GenMessage<UpdateModelResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 46);
+
+/**
  * Names the caller's model.
  *
  * @generated from message veilml.v1.DeleteModelRequest
@@ -1391,7 +1482,7 @@ export type DeleteModelRequest = Message<"veilml.v1.DeleteModelRequest"> & {
  * Use `create(DeleteModelRequestSchema)` to create a new message.
  */
 export const DeleteModelRequestSchema: GenMessage<DeleteModelRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 45);
+  messageDesc(file_veilml_v1_model_store, 47);
 
 /**
  * What was deleted.
@@ -1410,7 +1501,7 @@ export type DeleteModelResponse = Message<"veilml.v1.DeleteModelResponse"> & {
  * Use `create(DeleteModelResponseSchema)` to create a new message.
  */
 export const DeleteModelResponseSchema: GenMessage<DeleteModelResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 46);
+  messageDesc(file_veilml_v1_model_store, 48);
 
 /**
  * A budget on the caller's model.
@@ -1429,7 +1520,7 @@ export type GrantAccessRequest = Message<"veilml.v1.GrantAccessRequest"> & {
   user: string;
 
   /**
-   * From 1 to 10^15. It replaces what remained.
+   * From 1 to 10^15. It replaces what remained, unless this is a top-up.
    *
    * @generated from field: uint64 rows = 3;
    */
@@ -1442,6 +1533,41 @@ export type GrantAccessRequest = Message<"veilml.v1.GrantAccessRequest"> & {
    * @generated from field: string request_id = 4;
    */
   requestId: string;
+
+  /**
+   * Without either, a new grant never expires, and a top-up keeps the expiry.
+   *
+   * @generated from oneof veilml.v1.GrantAccessRequest.expiry
+   */
+  expiry: {
+    /**
+     * @generated from field: google.protobuf.Timestamp expire_time = 5;
+     */
+    value: Timestamp;
+    case: "expireTime";
+  } | {
+    /**
+     * From now, by the store's clock.
+     *
+     * @generated from field: double days = 6;
+     */
+    value: number;
+    case: "days";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * Renews the rows each month, on the day and at the time (UTC) of this call. Unused rows lapse.
+   *
+   * @generated from field: bool monthly = 7;
+   */
+  monthly: boolean;
+
+  /**
+   * Adds the rows to the user's grant, which must be in force.
+   *
+   * @generated from field: bool top_up = 8;
+   */
+  topUp: boolean;
 };
 
 /**
@@ -1449,7 +1575,7 @@ export type GrantAccessRequest = Message<"veilml.v1.GrantAccessRequest"> & {
  * Use `create(GrantAccessRequestSchema)` to create a new message.
  */
 export const GrantAccessRequestSchema: GenMessage<GrantAccessRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 47);
+  messageDesc(file_veilml_v1_model_store, 49);
 
 /**
  * The grant as it now stands.
@@ -1468,7 +1594,7 @@ export type GrantAccessResponse = Message<"veilml.v1.GrantAccessResponse"> & {
  * Use `create(GrantAccessResponseSchema)` to create a new message.
  */
 export const GrantAccessResponseSchema: GenMessage<GrantAccessResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 48);
+  messageDesc(file_veilml_v1_model_store, 50);
 
 /**
  * A user of the caller's model.
@@ -1492,7 +1618,7 @@ export type RevokeAccessRequest = Message<"veilml.v1.RevokeAccessRequest"> & {
  * Use `create(RevokeAccessRequestSchema)` to create a new message.
  */
 export const RevokeAccessRequestSchema: GenMessage<RevokeAccessRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 49);
+  messageDesc(file_veilml_v1_model_store, 51);
 
 /**
  * The grant as it now stands.
@@ -1511,7 +1637,7 @@ export type RevokeAccessResponse = Message<"veilml.v1.RevokeAccessResponse"> & {
  * Use `create(RevokeAccessResponseSchema)` to create a new message.
  */
 export const RevokeAccessResponseSchema: GenMessage<RevokeAccessResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 50);
+  messageDesc(file_veilml_v1_model_store, 52);
 
 /**
  * The caller's model, and a page.
@@ -1540,7 +1666,7 @@ export type ListGrantsRequest = Message<"veilml.v1.ListGrantsRequest"> & {
  * Use `create(ListGrantsRequestSchema)` to create a new message.
  */
 export const ListGrantsRequestSchema: GenMessage<ListGrantsRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 51);
+  messageDesc(file_veilml_v1_model_store, 53);
 
 /**
  * One page of grants, revoked ones too.
@@ -1564,7 +1690,7 @@ export type ListGrantsResponse = Message<"veilml.v1.ListGrantsResponse"> & {
  * Use `create(ListGrantsResponseSchema)` to create a new message.
  */
 export const ListGrantsResponseSchema: GenMessage<ListGrantsResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 52);
+  messageDesc(file_veilml_v1_model_store, 54);
 
 /**
  * One thing that happened to a model or an account. Events outlive the model.
@@ -1628,6 +1754,13 @@ export type AuditEvent = Message<"veilml.v1.AuditEvent"> & {
    * @generated from field: bool by_operator = 9;
    */
   byOperator: boolean;
+
+  /**
+   * The id of the grant that was made, changed or spent.
+   *
+   * @generated from field: string grant_id = 10;
+   */
+  grantId: string;
 };
 
 /**
@@ -1635,7 +1768,7 @@ export type AuditEvent = Message<"veilml.v1.AuditEvent"> & {
  * Use `create(AuditEventSchema)` to create a new message.
  */
 export const AuditEventSchema: GenMessage<AuditEvent> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 53);
+  messageDesc(file_veilml_v1_model_store, 55);
 
 /**
  * A filter and a page.
@@ -1673,7 +1806,7 @@ export type ListAuditEventsRequest = Message<"veilml.v1.ListAuditEventsRequest">
  * Use `create(ListAuditEventsRequestSchema)` to create a new message.
  */
 export const ListAuditEventsRequestSchema: GenMessage<ListAuditEventsRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 54);
+  messageDesc(file_veilml_v1_model_store, 56);
 
 /**
  * One page of events.
@@ -1697,7 +1830,135 @@ export type ListAuditEventsResponse = Message<"veilml.v1.ListAuditEventsResponse
  * Use `create(ListAuditEventsResponseSchema)` to create a new message.
  */
 export const ListAuditEventsResponseSchema: GenMessage<ListAuditEventsResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_model_store, 55);
+  messageDesc(file_veilml_v1_model_store, 57);
+
+/**
+ * Filters and a page. An API key without the scope "grant" sees only its own account's use.
+ *
+ * @generated from message veilml.v1.ListUsageRequest
+ */
+export type ListUsageRequest = Message<"veilml.v1.ListUsageRequest"> & {
+  /**
+   * Only the models of this owner, those of this name, and the use by this account.
+   *
+   * @generated from field: string owner = 1;
+   */
+  owner: string;
+
+  /**
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string user = 3;
+   */
+  user: string;
+
+  /**
+   * Only the hours that begin at or after the start, and before the end.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 4;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp end_time = 5;
+   */
+  endTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: uint32 page_size = 6;
+   */
+  pageSize: number;
+
+  /**
+   * @generated from field: string page_token = 7;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message veilml.v1.ListUsageRequest.
+ * Use `create(ListUsageRequestSchema)` to create a new message.
+ */
+export const ListUsageRequestSchema: GenMessage<ListUsageRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 58);
+
+/**
+ * The rows that one user classified with one version, under one grant, in one hour.
+ *
+ * @generated from message veilml.v1.UsageRecord
+ */
+export type UsageRecord = Message<"veilml.v1.UsageRecord"> & {
+  /**
+   * @generated from field: google.protobuf.Timestamp hour = 1;
+   */
+  hour?: Timestamp | undefined;
+
+  /**
+   * @generated from field: string owner = 2;
+   */
+  owner: string;
+
+  /**
+   * @generated from field: string name = 3;
+   */
+  name: string;
+
+  /**
+   * @generated from field: uint32 version = 4;
+   */
+  version: number;
+
+  /**
+   * @generated from field: string user = 5;
+   */
+  user: string;
+
+  /**
+   * Empty for an owner's own use, and for use that release 0.1.0 recorded.
+   *
+   * @generated from field: string grant_id = 6;
+   */
+  grantId: string;
+
+  /**
+   * @generated from field: uint64 rows = 7;
+   */
+  rows: bigint;
+};
+
+/**
+ * Describes the message veilml.v1.UsageRecord.
+ * Use `create(UsageRecordSchema)` to create a new message.
+ */
+export const UsageRecordSchema: GenMessage<UsageRecord> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 59);
+
+/**
+ * One page of usage, oldest first.
+ *
+ * @generated from message veilml.v1.ListUsageResponse
+ */
+export type ListUsageResponse = Message<"veilml.v1.ListUsageResponse"> & {
+  /**
+   * @generated from field: repeated veilml.v1.UsageRecord records = 1;
+   */
+  records: UsageRecord[];
+
+  /**
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message veilml.v1.ListUsageResponse.
+ * Use `create(ListUsageResponseSchema)` to create a new message.
+ */
+export const ListUsageResponseSchema: GenMessage<ListUsageResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_model_store, 60);
 
 /**
  * Who may make an account.
@@ -1770,11 +2031,26 @@ export enum AuditAction {
   REVOKE = 4,
 
   /**
-   * One event sums the rows that a user classified with a version in one hour of the clock.
+   * One event sums the rows that a user classified with a version, under one grant, in one hour of the clock.
    *
    * @generated from enum value: AUDIT_ACTION_USE = 5;
    */
   USE = 5,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_TOP_UP = 6;
+   */
+  TOP_UP = 6,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_LIST = 7;
+   */
+  LIST = 7,
+
+  /**
+   * @generated from enum value: AUDIT_ACTION_UNLIST = 8;
+   */
+  UNLIST = 8,
 
   /**
    * These happen to an account.
@@ -2088,6 +2364,16 @@ export const ModelStoreService: GenService<{
     output: typeof PublishResponseSchema;
   },
   /**
+   * Shows the caller's model in the catalogue, or hides it from all but its grantees.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.UpdateModel
+   */
+  updateModel: {
+    methodKind: "unary";
+    input: typeof UpdateModelRequestSchema;
+    output: typeof UpdateModelResponseSchema;
+  },
+  /**
    * Deletes one version of the caller's model, or all. Grants end with the last version.
    *
    * @generated from rpc veilml.v1.ModelStoreService.DeleteModel
@@ -2098,7 +2384,7 @@ export const ModelStoreService: GenService<{
     output: typeof DeleteModelResponseSchema;
   },
   /**
-   * Sets how many more rows a user may classify with any version of the caller's model.
+   * Sets or tops up how many more rows a user may classify with any version of the caller's model.
    *
    * @generated from rpc veilml.v1.ModelStoreService.GrantAccess
    */
@@ -2136,6 +2422,16 @@ export const ModelStoreService: GenService<{
     methodKind: "unary";
     input: typeof ListAuditEventsRequestSchema;
     output: typeof ListAuditEventsResponseSchema;
+  },
+  /**
+   * Lists the rows classified with the caller's models, and those that the caller classified.
+   *
+   * @generated from rpc veilml.v1.ModelStoreService.ListUsage
+   */
+  listUsage: {
+    methodKind: "unary";
+    input: typeof ListUsageRequestSchema;
+    output: typeof ListUsageResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_veilml_v1_model_store, 0);
