@@ -59,7 +59,7 @@ def idle(target: Target, size: Size) -> Report:
         owner=target.token.owner,
         name=target.token.name,
         owner_key_id=target.token.key.public.key_id,
-        point=BaseSender().point,
+        point=BaseSender.generate().point,
     )
 
     def open_session(number: int) -> None:

@@ -34,7 +34,10 @@ class Link(Protocol):
         """Run a task in the next lane."""
 
     def map(self, tasks: Iterable[Callable[[Channel], Result]], lanes: int = MOST_LANES) -> Iterator[Result]:
-        """Run each task in a lane of its own, up to `lanes` at once, and yield the results in order."""
+        """Run each task in a lane of its own, and yield the results in order.
+
+        Task number i + `lanes` starts only after task i has ended, so the two may share state.
+        """
 
 
 class Reader:
@@ -54,7 +57,10 @@ class Reader:
             raise malformed("A message is too long.")
 
 
+def equal_spans(rows: int, count: int) -> list[slice]:
+    return [slice(rows * index // count, rows * (index + 1) // count) for index in range(count)]
+
+
 def even_spans(rows: int, most: int) -> list[slice]:
     """Rows cut into as few spans as will do, since each pays for its own messages."""
-    count = -(-rows // most)
-    return [slice(rows * index // count, rows * (index + 1) // count) for index in range(count)]
+    return equal_spans(rows, -(-rows // most))

@@ -39,6 +39,7 @@ class Reason(Enum):
     KEY_LOST = "FAILED_PRECONDITION", "The operator must restore the key-holder's key file from a backup."
     SESSION_NOT_FOUND = "NOT_FOUND", "Open a new session."
     INCONSISTENT_OT = "INVALID_ARGUMENT", "The session has ended; open a new one."
+    TABLE_KEY_RETIRED = "FAILED_PRECONDITION", "Fetch a new encrypted table, and try again."
     JOB_NOT_FOUND = "NOT_FOUND", "`veilml cluster list` shows your jobs."
     JOB_STATE = "FAILED_PRECONDITION", "`veilml cluster status` shows where the job stands."
     TERMS_DIFFER = "FAILED_PRECONDITION", "Propose the job again."

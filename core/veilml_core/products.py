@@ -44,7 +44,6 @@ class Factors:
         values = (low >> shifts[:, None, None] & base - 1).astype(np.uint8)
         carries = carry.astype(np.uint8)[None]
         self._own = (low - (carry << bits))[..., None]
-        party.reserve(*[depth * values.size + carries.size] * 2)
         (grown, regrown), carry_trees = _exchange_trees(party, (values, depth), (carries, 1))
         self._digits = [
             _Digit(int(shift), values[place, ..., None], grown[:, place], regrown[:, place])

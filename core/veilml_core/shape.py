@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +55,17 @@ class Shape:
     @cached_property
     def lines(self) -> int:
         return 1 + sum(self.choices) - len(self.choices) + len(self.numbers)
+
+    @cached_property
+    def first_lines(self) -> tuple[int, ...]:
+        """For each choice, the line of its entry 1."""
+        return tuple(accumulate((entries - 1 for entries in self.choices), initial=1))[:-1]
+
+    @cached_property
+    def squared_row_length(self) -> int:
+        """A bound on the sum of the squares of all that a row multiplies the table's lines by."""
+        by_bits = sum(((1 << bits) - 1) ** 2 for bits in self.numbers)
+        return 1 + len(self.choices) + min(by_bits, self.max_length**2 or by_bits)
 
     @property
     def columns(self) -> int:

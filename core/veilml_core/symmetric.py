@@ -36,10 +36,14 @@ def as_blocks(data: Buffer, *shape: int) -> Blocks:
 
 
 class Stream:
-    """AES-CTR from counter zero, read as arrays. With no key, the system's generator supplies one."""
+    """AES-256-CTR from counter zero, read as arrays."""
 
-    def __init__(self, key: bytes | None = None) -> None:
-        self._cipher = Cipher(algorithms.AES(key or os.urandom(32)), modes.CTR(bytes(BLOCK))).encryptor()
+    def __init__(self, key: bytes) -> None:
+        self._cipher = Cipher(algorithms.AES256(key), modes.CTR(bytes(BLOCK))).encryptor()
+
+    @classmethod
+    def random(cls) -> "Stream":
+        return cls(os.urandom(32))
 
     def read(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.frombuffer(self._cipher.update(bytes(prod(shape) * dtype.itemsize)), dtype).reshape(shape)

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.core.two_parties import both, split, split_bits
-from veilml_core.best_of_k import Network, Route, best_of_k, choose_route
+from veilml_core.best_of_k import Route, best_of_k, choose_route
+from veilml_core.cost import Network
 from veilml_core.garbling import argmax, arithmetic
 from veilml_core.garbling.gates import Plain
 from veilml_core.ring import ring

@@ -8,7 +8,7 @@ from tests.core.two_parties import both, ot_keys, random_elements
 from veilml_core.errors import Reason, VeilError
 from veilml_core.ot import base, lookup, trees
 from veilml_core.ot.delta import Delta
-from veilml_core.ot.extension import OtReceiver, OtSender
+from veilml_core.ot.softspoken import SoftSpokenReceiver, SoftSpokenSender
 from veilml_core.ring import ring
 from veilml_core.symmetric import Hasher, Permutation, random_bits
 
@@ -22,13 +22,13 @@ def random_blocks(rng, *shape):
 
 
 def endpoints(rng):
-    pairs, delta = random_blocks(rng, 2, 128), Delta()
-    receiver = OtReceiver(b"session", pairs)
+    pairs, delta = random_blocks(rng, 2, 128), Delta.generate()
+    receiver = SoftSpokenReceiver(b"session", pairs)
     return receiver, delta, pairs[delta.columns(), np.arange(128)]
 
 
 def test_base_receiver_gets_the_chosen_keys_only():
-    sender, choices = base.BaseSender(), random_bits(128)
+    sender, choices = base.BaseSender.generate(), random_bits(128)
     reply, chosen = base.receive(b"session", sender.point, choices)
     keys = sender.keys(b"session", reply)
     assert (keys[choices, np.arange(128)] == chosen).all()
@@ -37,7 +37,7 @@ def test_base_receiver_gets_the_chosen_keys_only():
 
 
 def test_invalid_points_are_refused():
-    sender = base.BaseSender()
+    sender = base.BaseSender.generate()
     with_torsion = crypto_core_ed25519_add(sender.point, ORDER_TWO)
     for point in (b"", bytes(32), b"\1" + bytes(31), ORDER_TWO, OFF_CURVE, with_torsion):
         with pytest.raises(VeilError) as caught:
@@ -59,23 +59,23 @@ def test_a_tree_gives_every_leaf_but_the_named_one(rng, depth):
 @given(seeds, st.sampled_from([0, 1, 127, 128, 129, 9088, 9089, 30000]))
 def test_extended_keys_differ_by_choice_times_delta(rng, count):
     receiver, delta, chosen = endpoints(rng)
-    sender = OtSender.from_base(b"session", delta, chosen, receiver.trees)
-    pool, message = receiver.extend(count)
+    sender = SoftSpokenSender.from_base(b"session", delta, chosen, receiver.trees)
+    pool, message = receiver.request(count, rng.bytes(16))
     bits = rng.integers(2, size=count, dtype=np.uint8)
     keys, flips = pool.choose(bits)
-    assert (sender.extend(count, message).offer((count,), flips) ^ delta.times(bits) == keys).all()
+    assert (sender.accept(count, message).offer((count,), flips) ^ delta.times(bits) == keys).all()
     assert len(np.unique(keys)) == 2 * count
 
 
 @given(seeds)
 def test_any_changed_bit_fails_the_check_and_spends_the_sender(rng):
     receiver, delta, chosen = endpoints(rng)
-    sender = OtSender.from_base(b"session", delta, chosen, receiver.trees)
-    message = bytearray(receiver.extend(300)[1])
+    sender = SoftSpokenSender.from_base(b"session", delta, chosen, receiver.trees)
+    message = bytearray(receiver.request(300, rng.bytes(16))[1])
     message[rng.integers(len(message))] ^= 1 << rng.integers(8)
-    for attempt in (bytes(message), receiver.extend(300)[1]):
+    for attempt in (bytes(message), receiver.request(300, rng.bytes(16))[1]):
         with pytest.raises(VeilError) as caught:
-            sender.extend(300, attempt)
+            sender.accept(300, attempt)
         assert caught.value.reason is Reason.INCONSISTENT_OT
 
 
@@ -86,7 +86,7 @@ def test_inconsistent_trees_are_refused(rng):
     for side in (0, 1):
         message[16 * (64 * side + group)] ^= 1
     with pytest.raises(VeilError, match="consistency"):
-        OtSender.from_base(b"session", delta, chosen, bytes(message))
+        SoftSpokenSender.from_base(b"session", delta, chosen, bytes(message))
 
 
 def test_each_direction_has_its_own_delta():
@@ -115,7 +115,7 @@ def test_a_lookup_shares_the_chosen_vector(rng, entries, width, length):
 
 
 def test_the_pads_of_four_entries_do_not_cancel():
-    pairs = Delta().pair(random_blocks(np.random.default_rng(0), 2, 500))
+    pairs = Delta.generate().pair(random_blocks(np.random.default_rng(0), 2, 500))
     share, message = lookup.offer(Hasher(bytes(16)), pairs, ring(64), np.zeros((3, 1, 500), np.uint64))
     pads = -share - np.frombuffer(message, np.uint64).reshape(3, 1, 500)
     assert (np.bitwise_xor.reduce(pads) != -share).all()

@@ -6,7 +6,8 @@ from functools import cache, partial
 import numpy as np
 
 from veilml_common.transport.multiplexer import Multiplexer
-from veilml_core.party import Party, reverse_ot, start_ot
+from veilml_core.ot_setup import reverse_ot, start_ot
+from veilml_core.party import Party
 
 
 def converse(first, second, log=None):

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from tests.core.two_parties import converse
-from veilml_core.best_of_k import Network
 from veilml_core.clustering.grid import split, with_norms
 from veilml_core.clustering.lloyd import Lloyd
 from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.shards import LocalShards
+from veilml_core.cost import Network
 
 
 class MemoryTable:

@@ -8,12 +8,13 @@ from tests.services.wire import token_key
 from veilml import tables
 from veilml.token import Token
 from veilml_common.transport.links import LinkStream
+from veilml_common.transport.schedules import schedule_to_message
 from veilml_common.transport.shapes import shape_from_message
 from veilml_core.classification import sizes
 from veilml_core.classification.scoring import Plan
-from veilml_core.classification.user import UnaryRound, User
-from veilml_core.ot.base import BaseSender
-from veilml_core.ot.extension import OtReceiver
+from veilml_core.classification.stream import Method, Schedule
+from veilml_core.classification.user import User
+from veilml_core.ot_setup import ReceiverSetup
 from veilml_core.sealed_model import open_table
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.classification_pb2_grpc import ClassificationServiceStub
@@ -51,7 +52,7 @@ class RawSession:
 
     def __init__(self, published, client, token=None):
         self.published, self.client = published, client
-        token, sender = token or published.token, BaseSender()
+        token, sender = token or published.token, ReceiverSetup()
         request = pb.OpenSessionRequest(
             protocol_versions=[sizes.PROTOCOL_VERSION],
             owner=token.owner,
@@ -62,7 +63,7 @@ class RawSession:
         first, *rest = self.call("OpenSession", request)
         self.id, plan = first.session.session_id, Plan(shape_from_message(first.session.shape))
         self.table = open_table(token.key, plan.shape, (reply.ciphertexts for reply in rest))
-        self.receiver = OtReceiver(self.id, sender.keys(self.id, first.session.points))
+        self.receiver = sender.finish(self.id, first.session.points)
         self.user = User(self.id, plan, self.table, self.receiver)
 
     def call(self, method, request):
@@ -71,10 +72,16 @@ class RawSession:
         return getattr(stub, method)(request, metadata=connection.metadata, timeout=60, wait_for_ready=True)
 
     def batch(self, count):
-        return pb.Batch(session_id=self.id, rows=count, trees=self.receiver.trees)
+        schedule = schedule_to_message(self._schedule(count))
+        return pb.Batch(session_id=self.id, rows=count, trees=self.receiver.trees, schedule=schedule)
+
+    def _schedule(self, count):
+        return Schedule(
+            self.user.plan, max(count, 1), Method.LOOKUPS, silent=False, lanes=1, chunks=1 + count // 10_000
+        )
 
     def score_request(self, count=3):
-        self.round = UnaryRound(self.user, self._rows(count))
+        self.round = self.user.call(self._rows(count))
         return pb.ScoreRequest(
             batch=self.batch(count), extension=self.round.extension, flips=self.round.flips
         )
@@ -98,7 +105,8 @@ class RawSession:
         stream = LinkStream(pb.ClassifyRequest, "the runner")
         opening = pb.ClassifyRequest(batch=self.batch(count))
         with stream.call(lambda requests: self.call("Classify", requests), opening) as link:
-            return [sealed for chunk in self.user.stream(link, self._rows(count)) for sealed in chunk]
+            chunks = self.user.stream(link, self._schedule(count), self._rows(count))
+            return [sealed for chunk in chunks for sealed in chunk]
 
     def collect(self, sealed):
         reply = self.call("Collect", pb.CollectRequest(session_id=self.id, ticket=sealed.ticket))

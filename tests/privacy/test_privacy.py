@@ -59,7 +59,8 @@ def spellings(secret):
 
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("count", [1, 700])
-def test_message_sizes_and_counts_are_the_same_for_any_rows(two_runners, route, count):
+def test_message_sizes_and_counts_are_the_same_for_any_rows(two_runners, route, count, monkeypatch):
+    monkeypatch.setattr("veilml.routing.round_trip_seconds", lambda *_: 0.0)  # the route follows the link
     colour = Lookup(
         Category("colour", ("red", "a much longer name")), np.log([[0.9, 0.1, 0.5], [0.1, 0.9, 0.5]])
     )
@@ -92,7 +93,7 @@ def test_two_users_get_unrelated_shares(published):
     first, second = RawSession(published, client), RawSession(published, published.user())
     assert unrelated(first.table, second.table, shape.width)
     held = [runner_secrets(published.stack, session) for session in (first, second)]
-    assert held[0].delta != held[1].delta
+    assert held[0].ot[:BLOCK] != held[1].ot[:BLOCK]
     for session, secrets in zip((first, second), held, strict=True):
         mask = session_mask(secrets.mask_seed, shape).astype(object)
         assert ((session.table.astype(object) - mask) % (1 << shape.width) == encoded.table).all()
@@ -119,7 +120,7 @@ def test_the_database_and_redis_with_a_token_give_no_table_and_no_credential(pub
     assert unrelated(stored, encoded.table, shape.width)
     assert unrelated(stored, session.table, shape.width)
     keys = json.loads(stack.key_file.read_bytes())
-    secrets = [fresh.mask_seed, fresh.delta, fresh.base_keys[:BLOCK], used.seeds[:BLOCK], PASSWORD]
+    secrets = [fresh.mask_seed, fresh.ot[1 : 1 + BLOCK], fresh.ot[-BLOCK:], used.ot[-BLOCK:], PASSWORD]
     secrets += [wire.key_holder(stack).sealing_key(), keys["keys"][0]["p"], client.connection.credential]
     assert client.account.encode() in loot
     assert not [secret for secret in secrets if any(form in loot for form in spellings(secret))]
@@ -144,15 +145,15 @@ def test_a_sealed_seed_copied_into_another_model_is_useless(two_runners, place):
 
 def cheat(session, place=0):
     """From now on the session's OT matrices have one wrong bit."""
-    honest = type(session.receiver).extend
+    honest = type(session.receiver).request
 
-    def extend(count, nonce=None):
+    def request(count, nonce):
         pool, message = honest(session.receiver, count, nonce)
         bent = bytearray(message)
         bent[BLOCK + place] ^= 1
         return pool, bytes(bent)
 
-    session.receiver.extend = extend
+    session.receiver.request = request
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -164,7 +165,7 @@ def test_an_inconsistent_ot_matrix_ends_the_session(published, route, warm):
     cheat(session)
     with refused(Reason.INCONSISTENT_OT):
         session.classify(route, 3 if route == "garbled" else 3000)
-    del session.receiver.extend
+    del session.receiver.request
     for again in ROUTES * 2:  # on each runner
         with refused(Reason.SESSION_NOT_FOUND):
             session.classify(again)
@@ -293,7 +294,7 @@ def test_nothing_secret_is_logged_or_measured(published):
     assert "INCONSISTENT_OT" in logs
     assert client.account not in metrics
     secrets = [PASSWORD, client.connection.credential, published.owner.connection.credential]
-    secrets += [held.mask_seed, held.delta, held.seeds[:15], request.ticket[:30], session.id]
+    secrets += [held.mask_seed, held.ot[1 : 1 + BLOCK], held.ot[-15:], request.ticket[:30], session.id]
     secrets += [wire.key_holder(stack).sealing_key(), *published.token.key.export_secret().values()]
     secrets += [stack.redis_url.rpartition("@")[0].rpartition(":")[2], "value-", "class-"]
     visible = (logs + metrics).encode()

@@ -12,13 +12,13 @@ import numpy as np
 from veilml.schema import Schema
 from veilml.tables import open_table as open_rows
 from veilml.token import Token
-from veilml_core.classification.runner import Runner, decide
+from veilml_core.classification.runner import Runner, decide_under
 from veilml_core.classification.scoring import Plan
 from veilml_core.classification.user import UnaryRound, User
 from veilml_core.errors import VeilError
 from veilml_core.ot import base
 from veilml_core.ot.delta import Delta
-from veilml_core.ot.extension import OtReceiver, OtSender
+from veilml_core.ot.softspoken import SoftSpokenReceiver, SoftSpokenSender
 from veilml_core.ring import ring
 from veilml_core.sealed_model import open_table
 from veilml_core.shape import Rows, Shape
@@ -71,8 +71,8 @@ def base_ot(secret, session_id, points):
 
 
 def extension(base_key_seed, session_id, nonce, count):
-    receiver = OtReceiver(unhex(session_id), base_keys(base_key_seed))
-    pool, message = receiver.extend(count, unhex(nonce))
+    receiver = SoftSpokenReceiver(unhex(session_id), base_keys(base_key_seed))
+    pool, message = receiver.request(count, unhex(nonce))
     keys, choices = pool.choose(np.zeros(count, np.uint8))
     return {
         "trees": receiver.trees.hex(),
@@ -85,7 +85,7 @@ def extension(base_key_seed, session_id, nonce, count):
 def user_round(base_key_seed, session_id, nonce, shape, table, choices, numbers):
     plan, session = Plan(shape_of(shape)), unhex(session_id)
     masked = plan.ring.from_ints([[int(value) for value in line] for line in table])
-    user = User(session, plan, masked, OtReceiver(session, base_keys(base_key_seed)))
+    user = User(session, plan, masked, SoftSpokenReceiver(session, base_keys(base_key_seed)))
     return user, UnaryRound(
         user, Rows(np.array(choices, np.uint32), np.array(numbers, np.uint32)), unhex(nonce)
     )
@@ -107,12 +107,11 @@ def calls(score_hash_key, tables, decide_hash_key, gates, decoding, runner, **us
 def runners_replies(runner, score_hash_key, decide_hash_key, **users):
     (user, call), delta = user_round(**users), Delta(unhex(runner["delta"]))
     chosen = base_keys(users["base_key_seed"])[delta.columns(), np.arange(128)]
-    sender = OtSender.from_base(user.session, delta, chosen, user.receiver.trees)
+    sender = SoftSpokenSender.from_base(user.session, delta, chosen, user.receiver.trees)
     server = Runner(user.session, user.plan, unhex(runner["mask_seed"]), sender)
-    _, tables, pending = server.score(
-        len(users["choices"]), call.extension, call.flips, unhex(score_hash_key)
-    )
-    _, gates, decoding = decide(pending, call.scored(unhex(score_hash_key), tables), unhex(decide_hash_key))
+    hash_key = unhex(score_hash_key)
+    tables, pending = server.score_under(hash_key, len(users["choices"]), call.extension, call.flips)
+    gates, decoding = decide_under(unhex(decide_hash_key), pending, call.scored(hash_key, tables))
     return {"tables": tables.hex(), "gates": gates.hex(), "decoding": decoding.hex()}
 
 

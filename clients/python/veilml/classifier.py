@@ -4,7 +4,7 @@ import os
 import secrets
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -15,13 +15,11 @@ from veilml.connection import Connection, ConnectionSettings
 from veilml.deadline import NEVER, Deadline
 from veilml.delivery import Delivery, newest_version
 from veilml.paths import is_path
+from veilml.routing import Router
 from veilml.schema.schema import Schema, check_unknown
 from veilml.session import Traffic
 from veilml.session_pool import SessionPool
 from veilml.token import Token
-from veilml_common.transport.links import round_trip_seconds
-from veilml_core.best_of_k import Network, Route, choose_route
-from veilml_core.classification import sizes
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.shape import Rows
 
@@ -49,14 +47,11 @@ class Classifier:
         cache: str | os.PathLike[str] | None = None,
         streams: int | None = None,
     ) -> None:
-        if route not in (None, *Route):
-            raise InputError(f'route must be "garbled" or "lookups", not {route!r}.')
         for name, number, most in (("version", version, MAX_VERSION), ("streams", streams, MOST_STREAMS)):
             if number is not None and not (isinstance(number, int | np.integer) and 1 <= number <= most):
                 raise InputError(f"{name} must be a whole number from 1 to {most:,}.")
-        self.token, self._route, self._streams = token, Route(route) if route else None, streams
+        self.token, self._router, self._streams = token, Router(connection, route), streams
         self._pool = SessionPool(connection, token, int(version or 0), cache)
-        self._network: Network | None = None
         self._identity = secrets.token_hex(8)
 
     def __repr__(self) -> str:
@@ -71,7 +66,7 @@ class Classifier:
     def __reduce__(self) -> tuple[Any, ...]:
         """The pickle holds the token and the credential, so keep it as secret as they are."""
         pool = self._pool
-        options = self._route, pool.version or None, pool.cache, self._streams
+        options = self._router.forced, pool.version or None, pool.cache, self._streams
         return _unpickle, (self._identity, pool.connection.export_settings(), self.token, *options)
 
     def close(self) -> None:
@@ -189,8 +184,8 @@ class Classifier:
                 if not table_options and _is_message(rows, schema):
                     rows = [rows]
                 if not (table_options or progress) and (plain := schema.encode_plain(rows)) is not None:
-                    delivery = Delivery(self._pool, deadline, len(plain), self._streams)
-                    for indexes in delivery.indexes(plain, self._route_for(len(plain), deadline)):
+                    delivery = Delivery(self._pool, self._router, deadline, len(plain), self._streams)
+                    for indexes in delivery.indexes(plain):
                         parts.append(schema.labels[indexes])
                 else:
                     with (
@@ -216,7 +211,9 @@ class Classifier:
         total, encoded = _checked(table, schema, unknown, deadline)
         if start is not None and not 0 <= start <= total:
             raise InputError(f"Cannot resume after {start:,} rows: {table.source} has {total:,}.")
-        delivery = Delivery(self._pool, deadline, total if start is None else 0, self._streams)
+        delivery = Delivery(
+            self._pool, self._router, deadline, total - (start or 0), self._streams, resumed=start is not None
+        )
         done = to_skip = start or 0
         report(done, total)
         for batch, rows in encoded:  # all but the last are full, so their sizes say nothing of the rows
@@ -224,32 +221,11 @@ class Classifier:
             to_skip -= first
             if first == len(rows):
                 continue
-            route = self._route_for(len(rows) - first, deadline)
-            with closing(delivery.indexes(rows[first:], route)) as slices:
+            with closing(delivery.indexes(rows[first:])) as slices:
                 for indexes in slices:
                     yield batch.part(first, first + len(indexes)), schema.labels[indexes]
                     first, done = first + len(indexes), done + len(indexes)
                     report(done, total)  # after the labels are handed over, since it may raise to stop
-
-    def _route_for(self, rows: int, deadline: Deadline) -> Route:
-        plan, connection = self._pool.model(deadline).plan, self._pool.connection
-        if not sizes.unary_rows(plan):
-            return Route.LOOKUPS
-        if self._route:
-            return self._route
-        choose = partial(
-            choose_route, plan.shape.classes, plan.shape.width, rows, earlier_ots=plan.ots_per_row
-        )
-        # Distance only ever favours the garbled route, so a few rows need no measurement.
-        if rows == 1 or choose(Network()) is Route.GARBLED:
-            return Route.GARBLED
-        if self._network is None:
-
-            def measure() -> float:
-                return round_trip_seconds(connection.runner_channel, deadline.limit(connection.call_seconds))
-
-            self._network = Network(connection.retrying(measure, None, deadline))
-        return choose(self._network)
 
     @contextmanager
     def _naming_a_version_to_use(self, deadline: Deadline) -> Iterator[None]:

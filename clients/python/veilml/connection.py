@@ -18,7 +18,7 @@ import grpc
 from veilml.deadline import NEVER, Deadline
 from veilml.forking import calls_under_way, renewed_in_children
 from veilml.paths import path_in_errors
-from veilml_common.transport.channels import HEALTH_CHECK, bearer, is_loopback, open_channel
+from veilml_common.transport.channels import HEALTH_CHECK, ONE_REPLICA, bearer, is_loopback, open_channel
 from veilml_common.transport.status import from_rpc_error
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos.model_store_pb2 import DescribeRequest, DescribeResponse
@@ -75,6 +75,7 @@ class Connection:
         self._runner_address = None if runner is None else normal_address(runner)
         self._description: DescribeResponse | None = None
         self._runner_channel: grpc.Channel | None = None
+        self._sticky_channel: grpc.Channel | None = None
         self._greeting: object = None
         self._has_worked = False
         self._closed = False
@@ -145,6 +146,16 @@ class Connection:
     def runner_channel(self) -> grpc.Channel:
         return self._runner_channel or self.connect_runner()
 
+    @property
+    def sticky_runner_channel(self) -> grpc.Channel:
+        """A channel whose calls all go to one runner, for as long as that runner answers."""
+        if self._sticky_channel is None:
+            channel = self.runner_channel
+            if self.runner_count > 1:
+                channel = open_channel(self.runner_address, self._ca, options=[ONE_REPLICA])
+            self._sticky_channel = channel
+        return self._sticky_channel
+
     def connect_runner(self) -> grpc.Channel:
         """Start the handshake with the runner in the background, so that the first row need not wait."""
         address = self.runner_address
@@ -204,8 +215,9 @@ class Connection:
     def close(self) -> None:
         self._closed = True
         self.store_channel.close()
-        if self._runner_channel is not None:
-            self._runner_channel.close()
+        for channel in {self._runner_channel, self._sticky_channel}:
+            if channel is not None:
+                channel.close()
 
 
 class _Backoff:

@@ -14,13 +14,14 @@ import grpc
 
 from veilml.connection import CALL_SECONDS
 from veilml.deadline import Deadline
+from veilml.routing import Router
 from veilml.session import Indexes, RowStream, Unpaid
 from veilml.session_pool import SessionPool
 from veilml_common.transport.status import translated
-from veilml_core.best_of_k import Route
 from veilml_core.channel import even_spans
-from veilml_core.classification import sizes
 from veilml_core.classification.release import SLICE_ROWS
+from veilml_core.classification.strategy import Strategy
+from veilml_core.classification.stream import Method
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.shape import Rows
 from veilml_protos.model_store_pb2 import GetModelRequest, ModelInfo
@@ -38,21 +39,32 @@ _PASSING = (Reason.UNREACHABLE, Reason.BUSY, Reason.TIMED_OUT)
 class Delivery:
     """One call's rows, which may come in several batches.
 
-    Nothing is charged unless the budget covers `rows_needed`. Once labels flow, they go on for as long
-    as the budget lasts, even if something else has since taken part of it.
+    Nothing is charged unless the budget covers all `total` rows, or the work is `resumed`. Once labels flow,
+    they go on for as long as the budget lasts, even if something else has since taken part of it.
     """
 
-    def __init__(self, pool: SessionPool, deadline: Deadline, rows_needed: int, streams: int | None) -> None:
-        self._pool, self._deadline, self._streams = pool, deadline, streams
-        self._rows_needed, self._plan = rows_needed, pool.model(deadline).plan
+    def __init__(
+        self,
+        pool: SessionPool,
+        router: Router,
+        deadline: Deadline,
+        total: int,
+        streams: int | None,
+        resumed: bool = False,
+    ) -> None:
+        self._pool, self._router, self._deadline, self._streams = pool, router, deadline, streams
+        self._rows_needed, self._plan = 0 if resumed else total, pool.model(deadline).plan
+        self._choose_strategy = partial(
+            router.strategy, self._plan, max(total, 1), pool.traffic.rows, deadline
+        )
 
-    def indexes(self, rows: Rows, route: Route) -> Generator[Indexes, None, None]:
+    def indexes(self, rows: Rows) -> Generator[Indexes, None, None]:
         """The rows' class indexes in order, a slice at a time."""
         done, end, reopenings = 0, len(rows), 0
         shortfall: VeilError | None = None
         while done < end:
             try:
-                with closing(self._paid_slices(rows[done:end], route)) as slices:
+                with closing(self._paid_slices(rows[done:end])) as slices:
                     for indexes in slices:
                         done, reopenings = done + len(indexes), 0
                         yield indexes
@@ -60,6 +72,8 @@ class Delivery:
                 if error.reason is Reason.SESSION_NOT_FOUND and reopenings < _MOST_REOPENINGS:
                     reopenings += 1
                     self._pool.forget_sessions()
+                elif error.reason is Reason.TABLE_KEY_RETIRED and self._router.forced != "lookups":
+                    self._router.keep_to_streams()
                 elif error.reason is Reason.BUDGET_SPENT and not self._rows_needed and not shortfall:
                     left = self._rows_left()
                     shortfall, end = error, min(end, done + left)
@@ -68,10 +82,10 @@ class Delivery:
         if shortfall and done < len(rows):
             raise VeilError(Reason.BUDGET_SPENT, "Your budget of rows is spent.")
 
-    def _paid_slices(self, rows: Rows, route: Route) -> Generator[Indexes, None, None]:
+    def _paid_slices(self, rows: Rows) -> Generator[Indexes, None, None]:
         """Some of the leading rows: at least one slice, and up to the first failure after that."""
         unpaid: Unpaid | None
-        unpaid, work = self._retrying(partial(self._begin, rows, route))
+        unpaid, work = self._retrying(partial(self._begin, rows))
         with closing(work):
             while unpaid is not None:
                 yield from self._pay(unpaid)
@@ -82,25 +96,27 @@ class Delivery:
                         raise
                     return
 
-    def _begin(self, rows: Rows, route: Route) -> tuple[Unpaid, Work]:
-        work = self._by_calls(rows) if route is Route.GARBLED else self._by_streams(rows)
+    def _begin(self, rows: Rows) -> tuple[Unpaid, Work]:
+        strategy = self._choose_strategy()
+        work = self._by_streams(rows, strategy) if strategy.streamed else self._by_calls(rows, strategy)
         return next(work), work
 
-    def _by_calls(self, rows: Rows) -> Work:
-        count = min(sizes.unary_rows(self._plan), SLICE_ROWS)
+    def _by_calls(self, rows: Rows, strategy: Strategy) -> Work:
+        count = min(strategy.most_rows(self._plan), SLICE_ROWS)
         session = self._pool.acquire(self._deadline)
         try:
-            unpaid = session.score(rows[:count], self._rows_needed, self._deadline)
+            score = session.score_sparse if strategy.method is Method.SPARSE else session.score
+            unpaid = score(rows[:count], self._rows_needed, self._deadline)
         finally:
             self._pool.release(session)
         yield unpaid
 
-    def _by_streams(self, rows: Rows) -> Work:
+    def _by_streams(self, rows: Rows, strategy: Strategy) -> Work:
         """Streams that start together go to different runners, since the channel takes them in turn."""
         count = max(1, len(rows) // LEAST_ROWS_FOR_A_STREAM)
         if count > 1:
             count = min(count, self._streams or min(self._pool.connection.runner_count, MOST_STREAMS))
-        total = min(len(rows), count * sizes.stream_rows(self._plan))
+        total = min(len(rows), count * strategy.most_rows(self._plan))
         spans = even_spans(total, -(-total // count))
         with ExitStack() as ending:
             sessions = [self._pool.acquire(self._deadline) for _ in spans]
@@ -109,7 +125,8 @@ class Delivery:
                 ending.callback(self._pool.release, session)
                 # Only the first asks about the budget, which may have shrunk when the others arrive.
                 rows_ahead = 0 if streams else self._rows_needed
-                streams.append(session.stream(rows[span], rows_ahead, self._deadline))
+                schedule = self._router.schedule(self._plan, strategy, span.stop - span.start)
+                streams.append(session.stream(schedule, rows[span], rows_ahead, self._deadline))
                 ending.callback(streams[-1].cancel)
             for stream in streams:
                 yield from stream

@@ -20,14 +20,18 @@ from veilml.shares import Share
 from veilml.token import Token
 from veilml_common.concurrency import parallel_map, submit
 from veilml_common.transport.links import SAMPLE_BYTES, LinkStream
+from veilml_common.transport.schedules import schedule_to_message
 from veilml_common.transport.shapes import shape_from_message
+from veilml_common.transport.status import translated
+from veilml_core.channel import Reader
 from veilml_core.classification import sizes
 from veilml_core.classification.release import SealedSlice
 from veilml_core.classification.scoring import Plan
+from veilml_core.classification.sparse import EncryptedTable, call_layout
+from veilml_core.classification.stream import Schedule
 from veilml_core.classification.user import UnaryRound, User
 from veilml_core.errors import Reason, VeilError, malformed
-from veilml_core.ot.base import BaseSender
-from veilml_core.ot.extension import OtReceiver
+from veilml_core.ot_setup import ReceiverSetup
 from veilml_core.sealed_model import open_table
 from veilml_core.shape import Rows
 from veilml_protos import classification_pb2 as pb
@@ -72,14 +76,14 @@ class Opening:
         traffic: Traffic,
         deadline: Deadline,
     ) -> None:
-        self._token, base_sender, key = token, BaseSender(), token.key.public
+        self._token, ot_setup, key = token, ReceiverSetup(), token.key.public
         request = pb.OpenSessionRequest(
             protocol_versions=[sizes.PROTOCOL_VERSION],
             owner=token.owner,
             name=token.name,
             owner_key_id=key.key_id,
             version=version,
-            point=base_sender.point,
+            point=ot_setup.point,
             known_shares=known_shares,
         )
         call = ClassificationServiceStub(connection.runner_channel).OpenSession
@@ -92,7 +96,7 @@ class Opening:
             raise VeilError(Reason.WRONG_TOKEN, f"The token does not open {token.owner}/{token.name}.")
         if version not in (0, self.header.version):
             raise malformed("The runner opened another version of the model.")
-        self.base_keys = submit(base_sender.keys, self.header.session_id, self.header.points, parallel_map)
+        self.receiver = submit(ot_setup.finish, self.header.session_id, self.header.points, parallel_map)
         traffic.sessions += 1
         traffic.count_call(request.ByteSize(), sum(reply.ByteSize() for reply in replies), 1 + len(replies))
 
@@ -108,8 +112,15 @@ class Opening:
         return Share(header.share_id, header.version, shape, schema_json, np.asfortranarray(table))
 
 
+@dataclass(repr=False)
+class _FetchedTable:
+    id: bytes
+    ciphertexts: EncryptedTable
+    rows_left: int
+
+
 class Session:
-    """Serves one `score` or `stream` at a time."""
+    """Serves one `score`, `score_sparse` or `stream` at a time."""
 
     def __init__(
         self, connection: Connection, opening: Opening, plan: Plan, share: Share, traffic: Traffic
@@ -117,12 +128,13 @@ class Session:
         self._connection, self._traffic = connection, traffic
         self._stub = ClassificationServiceStub(connection.runner_channel)
         self.id = opening.header.session_id
-        receiver = OtReceiver(self.id, opening.base_keys.result())
+        receiver = opening.receiver.result()
         self._user, self._trees = User(self.id, plan, share.table, receiver), receiver.trees
+        self._table: _FetchedTable | None = None
 
     def score(self, rows: Rows, rows_ahead: int, deadline: Deadline) -> Unpaid:
         """Do the free half of the unary calls."""
-        exchange, batch = UnaryRound(self._user, rows), self._batch(rows, rows_ahead)
+        exchange, batch = self._user.call(rows), self._batch(rows, rows_ahead)
         request = pb.ScoreRequest(batch=batch, extension=exchange.extension, flips=exchange.flips)
         timeout = deadline.limit(CALL_SECONDS)
         reply = self._stub.Score(request, metadata=self._connection.metadata, timeout=timeout)
@@ -139,19 +151,69 @@ class Session:
         self._traffic.count_call(len(ticket) + len(flips), len(gates) + len(reply.decoding))
         return exchange.decided(reply.hash_key, gates, reply.decoding)
 
-    def stream(self, rows: Rows, rows_ahead: int, deadline: Deadline) -> "RowStream":
+    def score_sparse(self, rows: Rows, rows_ahead: int, deadline: Deadline) -> Unpaid:
+        """Like `score`, for long rows. It raises TABLE_KEY_RETIRED if even a new table is not known."""
+        stub = ClassificationServiceStub(self._connection.sticky_runner_channel)
+        if self._table and self._table.rows_left >= len(rows):
+            try:
+                return self._score_sparse(stub, self._table, rows, rows_ahead, deadline)
+            except VeilError as error:
+                if error.reason is not Reason.TABLE_KEY_RETIRED:
+                    raise
+        self._table = None  # before the next is made, since they are large
+        self._table = self._fetch_table(stub, deadline)
+        return self._score_sparse(stub, self._table, rows, rows_ahead, deadline)
+
+    def _fetch_table(self, stub: ClassificationServiceStub, deadline: Deadline) -> _FetchedTable:
+        request, timeout = pb.FetchTableRequest(session_id=self.id), deadline.limit(STREAM_SECONDS)
+        replies = list(stub.FetchTable(request, metadata=self._connection.metadata, timeout=timeout))
+        reader, layout = Reader(b"".join(reply.data for reply in replies)), call_layout(self._user.plan.shape)
+        self._traffic.count_call(request.ByteSize(), len(reader.rest), 1 + len(replies))
+        ciphertexts = EncryptedTable(layout, self._user.by_class, reader.read)
+        reader.finish()
+        return _FetchedTable(replies[0].table_id, ciphertexts, layout.rows_per_key)
+
+    def _score_sparse(
+        self,
+        stub: ClassificationServiceStub,
+        table: _FetchedTable,
+        rows: Rows,
+        rows_ahead: int,
+        deadline: Deadline,
+    ) -> Unpaid:
+        exchange = self._user.sparse_call(table.ciphertexts, rows)
+        request = pb.ScoreSparseRequest(
+            batch=self._batch(rows, rows_ahead),
+            table_id=table.id,
+            digests=exchange.digests,
+            extension=exchange.extension,
+            flips=exchange.inputs.flips,
+        )
+        table.rows_left -= len(rows)
+        with translated(self._connection.runner_name):
+            reply = stub.ScoreSparse(
+                request, metadata=self._connection.metadata, timeout=deadline.limit(CALL_SECONDS)
+            )
+        self._trees, self._traffic.sample = b"", exchange.digests[:SAMPLE_BYTES]
+        self._traffic.count_call(request.ByteSize(), reply.ByteSize())
+        return partial(
+            self._collect, SealedSlice(exchange.inputs.evaluate(reply.hash_key, reply.gates), reply.ticket)
+        )
+
+    def stream(self, schedule: Schedule, rows: Rows, rows_ahead: int, deadline: Deadline) -> "RowStream":
         """Start streaming many rows in the background."""
         transport = LinkStream(pb.ClassifyRequest, self._connection.runner_name)
-        slices = self._streamed_slices(transport, rows, rows_ahead, deadline.limit(STREAM_SECONDS))
+        slices = self._streamed_slices(transport, schedule, rows, rows_ahead, deadline.limit(STREAM_SECONDS))
         return RowStream(transport, slices)
 
     def _streamed_slices(
-        self, transport: LinkStream, rows: Rows, rows_ahead: int, timeout: float
+        self, transport: LinkStream, schedule: Schedule, rows: Rows, rows_ahead: int, timeout: float
     ) -> Iterator[Unpaid]:
         opening = pb.ClassifyRequest(batch=self._batch(rows, rows_ahead))
+        opening.batch.schedule.CopyFrom(schedule_to_message(schedule))
         metadata = self._connection.metadata
         with transport.call(self._stub.Classify, opening, metadata=metadata, timeout=timeout) as link:
-            for chunk in self._user.stream(link, rows):
+            for chunk in self._user.stream(link, schedule, rows):
                 yield from (partial(self._collect, sealed) for sealed in chunk)
         self._trees, self._traffic.sample = b"", transport.sample
         frames = transport.frames_sent + transport.frames_received

@@ -44,6 +44,13 @@ class KeyPair:
     certificate: bytes
 
 
+# In place of taking the replicas in turn: keep to one, picked at random.
+ONE_REPLICA: Option = (
+    "grpc.service_config",
+    json.dumps({"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": True}}]}),
+)
+
+
 def open_channel(
     address: str,
     ca: bytes | None = None,

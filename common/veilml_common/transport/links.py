@@ -9,11 +9,12 @@ from typing import Any
 
 import grpc
 
+from veilml_common.concurrency import submit
 from veilml_common.transport.channels import HEALTH_CHECK
 from veilml_common.transport.multiplexer import PATIENCE, Multiplexer
 from veilml_common.transport.status import from_rpc_error
-from veilml_core.best_of_k import NEAR_SECONDS
 from veilml_core.channel import Link
+from veilml_core.cost import NEAR_SECONDS
 from veilml_core.errors import Reason, VeilError, malformed
 
 SAMPLE_BYTES = 96
@@ -30,28 +31,19 @@ class LinkStream:
         self._message_type, self._peer = message_type, peer
         self._unsent: SimpleQueue[Any] = SimpleQueue()
         self._room = threading.Semaphore(_UNSENT_FRAMES)
+        self._counting = threading.Lock()
         self._failure: VeilError | None = None
 
     def serve(self, requests: Iterator[Any], work: Callable[[Link], None]) -> Iterator[Any]:
         """The server's responses, while `work` runs on the link. Its error ends the call."""
-        errors: list[BaseException] = []
-
-        def run() -> None:
-            try:
-                work(self.link)
-            except BaseException as error:
-                errors.append(error)
-            finally:
-                self._unsent.put(None)
-
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
-        threading.Thread(target=run, daemon=True).start()
+        outcome = submit(work, self.link)
+        outcome.add_done_callback(lambda _: self._unsent.put(None))
         try:
             yield from self._messages()
         finally:
             self._stop(VeilError(Reason.UNREACHABLE, f"The stream to {self._peer} has ended."))
-        if errors:
-            raise errors[0]
+        outcome.result()
 
     @contextmanager
     def call(self, method: Callable[..., Any], opening: Any, **options: Any) -> Iterator[Link]:
@@ -75,16 +67,17 @@ class LinkStream:
     def _transmit(self, lane: int, data: bytes) -> None:
         if not self._room.acquire(timeout=PATIENCE):
             raise VeilError(Reason.TIMED_OUT, f"Nothing is being read by {self._peer}.")
-        if lane > self._last_lane:
-            self.sample, self._last_lane = data[:SAMPLE_BYTES], lane
+        with self._counting:
+            self.frames_sent += 1
+            self.bytes_sent += len(data)
+            if lane > self._last_lane:
+                self.sample, self._last_lane = data[:SAMPLE_BYTES], lane
         message = self._message_type()
         message.frame.lane, message.frame.data = lane, data
         self._unsent.put(message)
 
     def _messages(self) -> Iterator[Any]:
         while (message := self._unsent.get()) is not None:
-            self.frames_sent += 1
-            self.bytes_sent += len(message.frame.data)
             yield message
             self._room.release()
 
@@ -112,7 +105,8 @@ class LinkStream:
 
 def round_trip_seconds(channel: grpc.Channel, timeout: float = PATIENCE, *, wait: bool = False) -> float:
     """The least of a few health checks: how far away the other end is, for the choice of route."""
-    check, best = channel.unary_unary(HEALTH_CHECK), timeout
+    check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(HEALTH_CHECK)
+    best = timeout
     for _ in range(3):
         start = time.perf_counter()
         check(b"", timeout=timeout, wait_for_ready=wait)

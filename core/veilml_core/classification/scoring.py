@@ -6,11 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from veilml_core.classification.product import MOST_CHUNK_BYTES, RunnerShares, UserShares
+from veilml_core.cost import Cost
 from veilml_core.ot import lookup
 from veilml_core.ot.delta import Delta
+from veilml_core.ot.interface import OtCost
+from veilml_core.party import Party
 from veilml_core.ring import Bits, Buffer, Elements, Ring, ring
 from veilml_core.shape import Rows, Shape
-from veilml_core.symmetric import Blocks, Hasher
+from veilml_core.symmetric import BLOCK, Blocks, Hasher
 
 # Base 4 takes about the same processor time and sends more; base 16 is worse at both.
 DEFAULT_BASE = 2
@@ -55,6 +59,10 @@ class Plan:
             lookup.message_size(self.ring, group.entries, shape.columns, len(group.terms))
             for group in self._groups
         )
+        blocks = lookup.pad_blocks(self.ring, shape.columns)
+        self.hashes_per_row = blocks * sum(
+            (group.entries + 1) * lookup.levels(group.entries) * len(group.terms) for group in self._groups
+        )
 
     def spans(self, rows: int) -> Iterator[Lookups]:
         """The groups, cut so that each piece's arrays stay in cache."""
@@ -67,8 +75,7 @@ class Plan:
 
 
 def _choice_groups(shape: Shape) -> Iterator[Lookups]:
-    sizes = np.array(shape.choices, np.intp)
-    first_lines = np.cumsum(sizes - 1) - sizes + 2
+    sizes, first_lines = np.array(shape.choices, np.intp), np.array(shape.first_lines, np.intp)
     for entries in sorted(set(shape.choices)):
         terms = np.flatnonzero(sizes == entries)
         yield Lookups(entries, terms, first_lines[terms] + np.arange(entries - 1)[:, None])
@@ -126,3 +133,36 @@ def runner_shares(
         write(message)
         total, used = integers.add(total, integers.sum(shares, 1)), used + count
     return total
+
+
+class LookupProduct:
+    """The `Product` by lookups, which has no fixed cost. It serves every shape."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @property
+    def most_rows(self) -> int:
+        memory = 1 + 3 * BLOCK * self._plan.ots_per_row + self._plan.bytes_per_row
+        return max(1, MOST_CHUNK_BYTES // memory)
+
+    def cost(self, rows: int, ots: OtCost) -> Cost:
+        plan = self._plan
+        each_row = ots.each * plan.ots_per_row + Cost(8e-9 * plan.hashes_per_row, plan.bytes_per_row)
+        return Cost(0.2e-3, round_trips=1) + each_row * rows
+
+    def user(self, session: bytes, table: Elements) -> UserShares:
+        def shares(party: Party, rows: Rows) -> Elements:
+            scores = UserScores(self._plan, rows)
+            keys = party.choose(scores.choices)
+            party.flush()
+            return scores.shares(table, keys, party.their_hash, party.receive)
+
+        return shares
+
+    def runner(self, session: bytes, table: Elements) -> RunnerShares:
+        def shares(party: Party, rows: int) -> Elements:
+            zero_keys = party.offer((self._plan.ots_per_row * rows,))
+            return runner_shares(self._plan, rows, table, zero_keys, party.delta, party.own_hash, party.send)
+
+        return shares

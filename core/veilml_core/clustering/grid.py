@@ -85,5 +85,5 @@ def with_norms(columns: Words) -> Words:
 
 def split(values: Words) -> tuple[Words, Words]:
     """Two additive shares modulo 2^64, each uniform on its own."""
-    mask = Stream().read(values.shape, values.dtype)
+    mask = Stream.random().read(values.shape, values.dtype)
     return mask, values - mask

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
-from veilml_core.best_of_k import Network
 from veilml_core.channel import Channel, Link
-from veilml_core.party import Party, reverse_ot, start_ot
+from veilml_core.cost import Network
+from veilml_core.ot_setup import reverse_ot, start_ot
+from veilml_core.party import Party
 
 Result = TypeVar("Result")
 Rest = ParamSpec("Rest")

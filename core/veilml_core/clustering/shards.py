@@ -12,10 +12,10 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml_core.best_of_k import Network
 from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.row_products import OtProducts, RowProducts
 from veilml_core.clustering.setting import Setting
+from veilml_core.cost import Network
 from veilml_core.party import Party
 from veilml_core.products import Words
 

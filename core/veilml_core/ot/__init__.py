@@ -1,1 +1,1 @@
-"""Oblivious transfer in layers: base OTs, their extension, and lookups and products on top."""
+"""Oblivious transfer in layers: base OTs, two ways to extend them, and lookups on top."""

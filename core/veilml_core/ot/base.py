@@ -45,9 +45,13 @@ def _key(transcript: bytes, index: int, branch: int, pair: bytes, shared: bytes)
 class BaseSender:
     """Sends `point`, and ends with both keys of every OT."""
 
-    def __init__(self, secret: bytes | None = None) -> None:
-        self._secret = secret or os.urandom(32)
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
         self.point = sodium.crypto_scalarmult_ed25519_base(self._secret)
+
+    @classmethod
+    def generate(cls) -> "BaseSender":
+        return cls(os.urandom(32))
 
     def keys(self, session: bytes, reply: bytes, mapper: Mapper = serial_map) -> Blocks:
         """[branch, OT, 2]."""
@@ -74,14 +78,14 @@ def check_point(point: bytes) -> None:
         raise _invalid_point()
 
 
-def receive(session: bytes, point: bytes, choices: Bits, seed: bytes | None = None) -> tuple[bytes, Blocks]:
+def receive(session: bytes, point: bytes, choices: Bits) -> tuple[bytes, Blocks]:
     """The reply to the sender's point, and the chosen key of every OT."""
     check_point(point)
-    transcript, seed = session + point, seed or os.urandom(32)
+    transcript = session + point
 
     def answer(index: int) -> tuple[bytes, bytes]:
         choice = int(choices[index])
-        secret, decoy_secret = (digest("base-secret", seed, bytes([index, use])) for use in (0, 1))
+        secret, decoy_secret = os.urandom(32), os.urandom(32)
         decoy = sodium.crypto_scalarmult_ed25519_base(decoy_secret)
         offset = _hash_to_point(transcript, index, choice, decoy)
         chosen = sodium.crypto_core_ed25519_sub(sodium.crypto_scalarmult_ed25519_base(secret), offset)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from math import prod
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,15 @@ class _Pool:
     def take(self, count: int) -> list[NDArray[Any]]:
         self.size -= count
         return [queue.take(count) for queue in self._queues]
+
+
+Pool = TypeVar("Pool", bound=_Pool)
+
+
+def joined(pools: list[Pool]) -> Pool:
+    for pool in pools[1:]:
+        pools[0].add(pool)
+    return pools[0]
 
 
 class ChooserPool(_Pool):

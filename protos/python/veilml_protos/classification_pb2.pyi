@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from veilml_protos import frame_pb2 as _frame_pb2
 from veilml_protos import shape_pb2 as _shape_pb2
 import builtins as _builtins
@@ -159,12 +160,17 @@ class Batch(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     ROWS_AHEAD_FIELD_NUMBER: _builtins.int
     TREES_FIELD_NUMBER: _builtins.int
+    SCHEDULE_FIELD_NUMBER: _builtins.int
     session_id: _builtins.bytes
     rows: _builtins.int
     rows_ahead: _builtins.int
     """If the budget cannot cover this many rows (these included), the call is refused before any is charged."""
     trees: _builtins.bytes
     """The OT receiver's trees. They are needed in a session's first batch, and ignored after."""
+    @_builtins.property
+    def schedule(self) -> Global___Schedule:
+        """For Classify only."""
+
     def __init__(
         self,
         *,
@@ -172,14 +178,67 @@ class Batch(_message.Message):
         rows: _builtins.int = ...,
         rows_ahead: _builtins.int = ...,
         trees: _builtins.bytes = ...,
+        schedule: Global___Schedule | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["schedule", b"schedule"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows", "rows_ahead", b"rows_ahead", "session_id", b"session_id", "trees", b"trees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows", "rows_ahead", b"rows_ahead", "schedule", b"schedule", "session_id", b"session_id", "trees", b"trees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Batch: _TypeAlias = Batch  # noqa: Y015
+
+@_typing.final
+class Schedule(_message.Message):
+    """How a stream's rows travel."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Method:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _MethodEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Schedule._Method.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        METHOD_UNSPECIFIED: Schedule._Method.ValueType  # 0
+        METHOD_LOOKUPS: Schedule._Method.ValueType  # 1
+        METHOD_DENSE: Schedule._Method.ValueType  # 2
+        METHOD_SPARSE: Schedule._Method.ValueType  # 3
+
+    class Method(_Method, metaclass=_MethodEnumTypeWrapper):
+        """How the scores are multiplied out."""
+
+    METHOD_UNSPECIFIED: Schedule.Method.ValueType  # 0
+    METHOD_LOOKUPS: Schedule.Method.ValueType  # 1
+    METHOD_DENSE: Schedule.Method.ValueType  # 2
+    METHOD_SPARSE: Schedule.Method.ValueType  # 3
+
+    METHOD_FIELD_NUMBER: _builtins.int
+    SILENT_FIELD_NUMBER: _builtins.int
+    LANES_FIELD_NUMBER: _builtins.int
+    CHUNKS_FIELD_NUMBER: _builtins.int
+    method: Global___Schedule.Method.ValueType
+    silent: _builtins.bool
+    """Whether the runner's OTs are silent ones."""
+    lanes: _builtins.int
+    """Chunks in flight, from 1 to 4."""
+    chunks: _builtins.int
+    """The rows are cut into this many chunks, from `lanes` to 32."""
+    def __init__(
+        self,
+        *,
+        method: Global___Schedule.Method.ValueType = ...,
+        silent: _builtins.bool = ...,
+        lanes: _builtins.int = ...,
+        chunks: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunks", b"chunks", "lanes", b"lanes", "method", b"method", "silent", b"silent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Schedule: _TypeAlias = Schedule  # noqa: Y015
 
 @_typing.final
 class ScoreRequest(_message.Message):
@@ -292,6 +351,113 @@ class DecideResponse(_message.Message):
 Global___DecideResponse: _TypeAlias = DecideResponse  # noqa: Y015
 
 @_typing.final
+class FetchTableRequest(_message.Message):
+    """Names a session."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchTableRequest: _TypeAlias = FetchTableRequest  # noqa: Y015
+
+@_typing.final
+class FetchTableResponse(_message.Message):
+    """Joined in order, the messages' data are the public seed and then each class's ciphertexts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_ID_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    table_id: _builtins.bytes
+    """In the first message only."""
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        table_id: _builtins.bytes = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "table_id", b"table_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchTableResponse: _TypeAlias = FetchTableResponse  # noqa: Y015
+
+@_typing.final
+class ScoreSparseRequest(_message.Message):
+    """A digest for each row, and the OTs that choose the input labels of the user's shares."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BATCH_FIELD_NUMBER: _builtins.int
+    TABLE_ID_FIELD_NUMBER: _builtins.int
+    DIGESTS_FIELD_NUMBER: _builtins.int
+    EXTENSION_FIELD_NUMBER: _builtins.int
+    FLIPS_FIELD_NUMBER: _builtins.int
+    table_id: _builtins.bytes
+    digests: _builtins.bytes
+    extension: _builtins.bytes
+    flips: _builtins.bytes
+    @_builtins.property
+    def batch(self) -> Global___Batch: ...
+    def __init__(
+        self,
+        *,
+        batch: Global___Batch | None = ...,
+        table_id: _builtins.bytes = ...,
+        digests: _builtins.bytes = ...,
+        extension: _builtins.bytes = ...,
+        flips: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "digests", b"digests", "extension", b"extension", "flips", b"flips", "table_id", b"table_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoreSparseRequest: _TypeAlias = ScoreSparseRequest  # noqa: Y015
+
+@_typing.final
+class ScoreSparseResponse(_message.Message):
+    """A garbled circuit. The ticket holds the means to read its output wires."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HASH_KEY_FIELD_NUMBER: _builtins.int
+    GATES_FIELD_NUMBER: _builtins.int
+    TICKET_FIELD_NUMBER: _builtins.int
+    hash_key: _builtins.bytes
+    gates: _builtins.bytes
+    ticket: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        hash_key: _builtins.bytes = ...,
+        gates: _builtins.bytes = ...,
+        ticket: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gates", b"gates", "hash_key", b"hash_key", "ticket", b"ticket"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScoreSparseResponse: _TypeAlias = ScoreSparseResponse  # noqa: Y015
+
+@_typing.final
 class ClassifyRequest(_message.Message):
     """The batch first, then frames."""
 
@@ -343,7 +509,7 @@ Global___ClassifyResponse: _TypeAlias = ClassifyResponse  # noqa: Y015
 
 @_typing.final
 class CollectRequest(_message.Message):
-    """A ticket from a stream. It is good for 15 minutes, even if its session has ended."""
+    """A ticket from Classify or ScoreSparse. It is good for 15 minutes, even if its session has ended."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

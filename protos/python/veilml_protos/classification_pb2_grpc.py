@@ -52,6 +52,16 @@ class ClassificationServiceStub:
                 request_serializer=veilml_dot_v1_dot_classification__pb2.DecideRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_classification__pb2.DecideResponse.FromString,
                 _registered_method=True)
+        self.FetchTable = channel.unary_stream(
+                '/veilml.v1.ClassificationService/FetchTable',
+                request_serializer=veilml_dot_v1_dot_classification__pb2.FetchTableRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_classification__pb2.FetchTableResponse.FromString,
+                _registered_method=True)
+        self.ScoreSparse = channel.unary_unary(
+                '/veilml.v1.ClassificationService/ScoreSparse',
+                request_serializer=veilml_dot_v1_dot_classification__pb2.ScoreSparseRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_classification__pb2.ScoreSparseResponse.FromString,
+                _registered_method=True)
         self.Classify = channel.stream_stream(
                 '/veilml.v1.ClassificationService/Classify',
                 request_serializer=veilml_dot_v1_dot_classification__pb2.ClassifyRequest.SerializeToString,
@@ -97,6 +107,21 @@ class ClassificationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FetchTable(self, request, context):
+        """Encrypts the runner's share of the table under a fresh key, for ScoreSparse.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ScoreSparse(self, request, context):
+        """Scores and decides a few long rows, such as texts. It must reach the runner that FetchTable did. It
+        charges nothing, and leaves the user with a ticket for Collect.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Classify(self, request_iterator, context):
         """Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
         leaves the user with a ticket for each slice of the rows.
@@ -106,7 +131,7 @@ class ClassificationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Collect(self, request, context):
-        """Charges one slice of a stream's rows, and releases their labels. Repeating it is free.
+        """Charges one slice of rows, and releases their labels. Repeating it is free.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -136,6 +161,16 @@ def add_ClassificationServiceServicer_to_server(servicer, server):
                     servicer.Decide,
                     request_deserializer=veilml_dot_v1_dot_classification__pb2.DecideRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_classification__pb2.DecideResponse.SerializeToString,
+            ),
+            'FetchTable': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchTable,
+                    request_deserializer=veilml_dot_v1_dot_classification__pb2.FetchTableRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_classification__pb2.FetchTableResponse.SerializeToString,
+            ),
+            'ScoreSparse': grpc.unary_unary_rpc_method_handler(
+                    servicer.ScoreSparse,
+                    request_deserializer=veilml_dot_v1_dot_classification__pb2.ScoreSparseRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_classification__pb2.ScoreSparseResponse.SerializeToString,
             ),
             'Classify': grpc.stream_stream_rpc_method_handler(
                     servicer.Classify,
@@ -237,6 +272,60 @@ class ClassificationService:
             '/veilml.v1.ClassificationService/Decide',
             veilml_dot_v1_dot_classification__pb2.DecideRequest.SerializeToString,
             veilml_dot_v1_dot_classification__pb2.DecideResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/veilml.v1.ClassificationService/FetchTable',
+            veilml_dot_v1_dot_classification__pb2.FetchTableRequest.SerializeToString,
+            veilml_dot_v1_dot_classification__pb2.FetchTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScoreSparse(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ClassificationService/ScoreSparse',
+            veilml_dot_v1_dot_classification__pb2.ScoreSparseRequest.SerializeToString,
+            veilml_dot_v1_dot_classification__pb2.ScoreSparseResponse.FromString,
             options,
             channel_credentials,
             insecure,

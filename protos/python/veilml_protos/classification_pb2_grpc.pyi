@@ -27,12 +27,18 @@ class ClassificationServiceStub:
     """Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
     request is free.
     """
+    FetchTable: _grpc.UnaryStreamMultiCallable[_classification_pb2.FetchTableRequest, _classification_pb2.FetchTableResponse]
+    """Encrypts the runner's share of the table under a fresh key, for ScoreSparse."""
+    ScoreSparse: _grpc.UnaryUnaryMultiCallable[_classification_pb2.ScoreSparseRequest, _classification_pb2.ScoreSparseResponse]
+    """Scores and decides a few long rows, such as texts. It must reach the runner that FetchTable did. It
+    charges nothing, and leaves the user with a ticket for Collect.
+    """
     Classify: _grpc.StreamStreamMultiCallable[_classification_pb2.ClassifyRequest, _classification_pb2.ClassifyResponse]
     """Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
     leaves the user with a ticket for each slice of the rows.
     """
     Collect: _grpc.UnaryUnaryMultiCallable[_classification_pb2.CollectRequest, _classification_pb2.CollectResponse]
-    """Charges one slice of a stream's rows, and releases their labels. Repeating it is free."""
+    """Charges one slice of rows, and releases their labels. Repeating it is free."""
     CloseSession: _grpc.UnaryUnaryMultiCallable[_classification_pb2.CloseSessionRequest, _classification_pb2.CloseSessionResponse]
     """Forgets a session before it expires."""
 
@@ -69,6 +75,24 @@ class ClassificationServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def FetchTable(
+        self,
+        request: _classification_pb2.FetchTableRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_classification_pb2.FetchTableResponse]:
+        """Encrypts the runner's share of the table under a fresh key, for ScoreSparse."""
+
+    @_abc_1.abstractmethod
+    def ScoreSparse(
+        self,
+        request: _classification_pb2.ScoreSparseRequest,
+        context: _grpc.ServicerContext,
+    ) -> _classification_pb2.ScoreSparseResponse:
+        """Scores and decides a few long rows, such as texts. It must reach the runner that FetchTable did. It
+        charges nothing, and leaves the user with a ticket for Collect.
+        """
+
+    @_abc_1.abstractmethod
     def Classify(
         self,
         request_iterator: _abc.Iterator[_classification_pb2.ClassifyRequest],
@@ -84,7 +108,7 @@ class ClassificationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _classification_pb2.CollectRequest,
         context: _grpc.ServicerContext,
     ) -> _classification_pb2.CollectResponse:
-        """Charges one slice of a stream's rows, and releases their labels. Repeating it is free."""
+        """Charges one slice of rows, and releases their labels. Repeating it is free."""
 
     @_abc_1.abstractmethod
     def CloseSession(

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cveilml/v1/runner_state.proto\x12\tveilml.v1\"s\n\x0cSessionState\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x01(\x0c\x12\x11\n\tmask_seed\x18\x03 \x01(\x0c\x12\r\n\x05\x64\x65lta\x18\x04 \x01(\x0c\x12\x11\n\tbase_keys\x18\x05 \x01(\x0c\x12\r\n\x05seeds\x18\x06 \x01(\x0c\"\x89\x01\n\x06Ticket\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\r\x12\x12\n\nexpires_at\x18\x03 \x01(\x01\x12,\n\x07\x63ircuit\x18\x04 \x01(\x0b\x32\x19.veilml.v1.PendingCircuitH\x00\x12\x15\n\x0bindex_share\x18\x05 \x01(\x0cH\x00\x42\x06\n\x04work\"]\n\x0ePendingCircuit\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\r\n\x05\x64\x65lta\x18\x03 \x01(\x0c\x12\x0e\n\x06inputs\x18\x04 \x01(\x0c\x12\x0c\n\x04keys\x18\x05 \x01(\x0c\x42J\n\tveilml.v1B\x10RunnerStateProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cveilml/v1/runner_state.proto\x12\tveilml.v1\"N\n\x0cSessionState\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x01(\x0c\x12\x11\n\tmask_seed\x18\x03 \x01(\x0c\x12\n\n\x02ot\x18\x04 \x01(\x0c\"\x89\x01\n\x06Ticket\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\r\x12\x12\n\nexpires_at\x18\x03 \x01(\x01\x12,\n\x07\x63ircuit\x18\x04 \x01(\x0b\x32\x19.veilml.v1.PendingCircuitH\x00\x12\x15\n\x0bindex_share\x18\x05 \x01(\x0cH\x00\x42\x06\n\x04work\"]\n\x0ePendingCircuit\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\r\n\x05\x64\x65lta\x18\x03 \x01(\x0c\x12\x0e\n\x06inputs\x18\x04 \x01(\x0c\x12\x0c\n\x04keys\x18\x05 \x01(\x0c\x42J\n\tveilml.v1B\x10RunnerStateProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,9 +33,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\tveilml.v1B\020RunnerStateProtoP\001Z\035veilml/gen/veilml/v1;veilmlv1\252\002\tVeilml.V1'
   _globals['_SESSIONSTATE']._serialized_start=43
-  _globals['_SESSIONSTATE']._serialized_end=158
-  _globals['_TICKET']._serialized_start=161
-  _globals['_TICKET']._serialized_end=298
-  _globals['_PENDINGCIRCUIT']._serialized_start=300
-  _globals['_PENDINGCIRCUIT']._serialized_end=393
+  _globals['_SESSIONSTATE']._serialized_end=121
+  _globals['_TICKET']._serialized_start=124
+  _globals['_TICKET']._serialized_end=261
+  _globals['_PENDINGCIRCUIT']._serialized_start=263
+  _globals['_PENDINGCIRCUIT']._serialized_end=356
 # @@protoc_insertion_point(module_scope)

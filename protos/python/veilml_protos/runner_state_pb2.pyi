@@ -25,31 +25,26 @@ class SessionState(_message.Message):
     MODEL_ID_FIELD_NUMBER: _builtins.int
     SHAPE_FIELD_NUMBER: _builtins.int
     MASK_SEED_FIELD_NUMBER: _builtins.int
-    DELTA_FIELD_NUMBER: _builtins.int
-    BASE_KEYS_FIELD_NUMBER: _builtins.int
-    SEEDS_FIELD_NUMBER: _builtins.int
+    OT_FIELD_NUMBER: _builtins.int
     model_id: _builtins.str
     """Names the model's version in leases."""
     shape: _builtins.bytes
     """A Shape message, compressed with zlib, since a text model's is long and regular."""
     mask_seed: _builtins.bytes
     """The seed of the mask M1."""
-    delta: _builtins.bytes
-    base_keys: _builtins.bytes
-    seeds: _builtins.bytes
+    ot: _builtins.bytes
+    """The sending end of the OTs, in a form that only the core reads."""
     def __init__(
         self,
         *,
         model_id: _builtins.str = ...,
         shape: _builtins.bytes = ...,
         mask_seed: _builtins.bytes = ...,
-        delta: _builtins.bytes = ...,
-        base_keys: _builtins.bytes = ...,
-        seeds: _builtins.bytes = ...,
+        ot: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_keys", b"base_keys", "delta", b"delta", "mask_seed", b"mask_seed", "model_id", b"model_id", "seeds", b"seeds", "shape", b"shape"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mask_seed", b"mask_seed", "model_id", b"model_id", "ot", b"ot", "shape", b"shape"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -72,7 +67,7 @@ class Ticket(_message.Message):
     expires_at: _builtins.float
     """In Unix seconds."""
     index_share: _builtins.bytes
-    """From Classify, for Collect: the runner's share of the rows' class indexes."""
+    """From Classify or ScoreSparse, for Collect: the runner's share of the rows' class indexes."""
     @_builtins.property
     def circuit(self) -> Global___PendingCircuit:
         """From Score, for Decide."""

@@ -8,12 +8,16 @@ from functools import partial
 
 from veilml_common.concurrency import WORKERS, FairSemaphore
 from veilml_common.transport.links import LinkStream
+from veilml_common.transport.multiplexer import FRAME_BYTES
+from veilml_common.transport.schedules import schedule_from_batch
 from veilml_core.classification import sizes
 from veilml_core.classification.release import SLICE_ROWS
-from veilml_core.classification.runner import decide
+from veilml_core.classification.runner import decide, runners_table
+from veilml_core.classification.sparse import TableKey, call_layout
+from veilml_core.classification.stream import Schedule
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.ot import base
-from veilml_core.ot.delta import Delta
+from veilml_core.ot_setup import answer_setup
 from veilml_core.sealed_model import MAX_KNOWN_SHARES, SHARE_ID_BYTES
 from veilml_protos import classification_pb2 as pb
 from veilml_protos.key_holder_pb2 import ReblindRequest
@@ -29,6 +33,7 @@ from veilml_services.runner.access import Access
 from veilml_services.runner.fairness import AccountQueues
 from veilml_services.runner.key_holder_client import KeyHolderClient
 from veilml_services.runner.sessions import Claim, Sessions, pack_shape
+from veilml_services.runner.table_keys import TableKeys
 from veilml_services.runner.tickets import Tickets, pending_of
 
 SESSION_ID_SIZE = 16
@@ -48,6 +53,7 @@ class Classification:
     ) -> None:
         self._sessions, self._tickets, self._access = sessions, tickets, access
         self._key_holder, self._cpu = key_holder, cpu
+        self._table_keys = TableKeys()
         self._opens = RateLimiter(per_second=50, burst=1000)
         # Score and a repeated Decide cost no budget, so their processor time is rationed instead.
         self._unpaid_time = RateLimiter(per_second=WORKERS / 2, burst=10)
@@ -85,17 +91,16 @@ class Classification:
             version=request.version,
             known_shares=known,
         )
-        session_id, delta = os.urandom(SESSION_ID_SIZE), Delta()
+        session_id = os.urandom(SESSION_ID_SIZE)
         with self._key_holder.reblind(wish) as parts:
             with turn, self._cpu:
-                points, keys = base.receive(session_id, request.point, delta.columns())
+                points, ot_state = answer_setup(session_id, request.point)
             model = next(parts).header
             state = SessionState(
                 model_id=model.model_id,
                 shape=pack_shape(model.shape),
                 mask_seed=model.seed,
-                delta=delta.export_secret(),
-                base_keys=keys.tobytes(),
+                ot=ot_state,
             )
             self._sessions.put(session_id, credential, state)
             metrics.SESSIONS.inc()
@@ -143,6 +148,37 @@ class Classification:
         return pb.DecideResponse(hash_key=hash_key, gates=gates, decoding=decoding)
 
     @ForAccounts(Scope.CLASSIFY)
+    def FetchTable(
+        self, request: pb.FetchTableRequest, caller: AccountCaller
+    ) -> Iterator[pb.FetchTableResponse]:
+        with self._queues.join(caller.account) as turn:
+            with self._sessions.claim(request.session_id, caller.credential) as claim:
+                one_row = pb.Batch(rows=1)
+                self._admit(caller, claim, one_row, sizes.sparse_call_rows(claim.plan), first_charge=1)
+            key = TableKey(call_layout(claim.plan.shape))
+            with turn, self._cpu, self._rationed(caller.account):
+                data = b"".join(key.encrypt(runners_table(claim.plan, claim.state.mask_seed)))
+            yield pb.FetchTableResponse(table_id=self._table_keys.add(request.session_id, key))
+            for start in range(0, len(data), FRAME_BYTES):
+                yield pb.FetchTableResponse(data=data[start : start + FRAME_BYTES])
+
+    @ForAccounts(Scope.CLASSIFY)
+    def ScoreSparse(self, request: pb.ScoreSparseRequest, caller: AccountCaller) -> pb.ScoreSparseResponse:
+        batch = request.batch
+        with self._sessions.claim(batch.session_id, caller.credential) as claim:
+            self._admit(caller, claim, batch, sizes.sparse_call_rows(claim.plan), first_charge=batch.rows)
+            key = self._table_keys.get(batch.session_id, request.table_id, batch.rows)
+            with self._queues.join(caller.account) as turn:
+                runner = claim.start(batch.trees)
+                with turn, self._cpu, self._rationed(caller.account):
+                    messages = request.digests, request.extension, request.flips
+                    hash_key, gates, decoding = runner.score_sparse(key, batch.rows, *messages)
+        ticket = self._tickets.for_slice(
+            batch.session_id, caller.credential, claim.model_id, batch.rows, decoding
+        )
+        return pb.ScoreSparseResponse(hash_key=hash_key, gates=gates, ticket=ticket)
+
+    @ForAccounts(Scope.CLASSIFY)
     def Classify(
         self, requests: Iterator[pb.ClassifyRequest], caller: AccountCaller
     ) -> Iterator[pb.ClassifyResponse]:
@@ -152,18 +188,23 @@ class Classification:
                 raise malformed("The stream must begin with its batch.")
             batch = opening.batch
             with self._sessions.claim(batch.session_id, caller.credential) as claim:
-                first_charge = min(batch.rows, SLICE_ROWS)
-                self._admit(caller, claim, batch, sizes.stream_rows(claim.plan), first_charge)
+                schedule = schedule_from_batch(claim.plan, batch)
+                self._admit(caller, claim, batch, schedule.rows, first_charge=min(batch.rows, SLICE_ROWS))
                 with self._streams.hold(caller.account):
-                    yield from self._stream(requests, caller, claim, batch)
+                    yield from self._stream(requests, caller, claim, batch, schedule)
 
     def _stream(
-        self, requests: Iterator[pb.ClassifyRequest], caller: AccountCaller, claim: Claim, batch: pb.Batch
+        self,
+        requests: Iterator[pb.ClassifyRequest],
+        caller: AccountCaller,
+        claim: Claim,
+        batch: pb.Batch,
+        schedule: Schedule,
     ) -> Iterator[pb.ClassifyResponse]:
         runner = claim.start(batch.trees)
-        stream = LinkStream(pb.ClassifyResponse, "the user", cpu=self._cpu, backlog=sizes.backlog(claim.plan))
+        stream = LinkStream(pb.ClassifyResponse, "the user", cpu=self._cpu, backlog=schedule.backlog())
         seal = partial(self._tickets.for_slice, batch.session_id, caller.credential, claim.model_id)
-        return stream.serve(requests, partial(runner.stream, rows=batch.rows, seal=seal))
+        return stream.serve(requests, partial(runner.stream, schedule=schedule, seal=seal))
 
     @ForAccounts(Scope.CLASSIFY)
     def Collect(self, request: pb.CollectRequest, caller: AccountCaller) -> pb.CollectResponse:

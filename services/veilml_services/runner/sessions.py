@@ -12,10 +12,9 @@ from veilml_common.transport.shapes import shape_from_message
 from veilml_core.classification.runner import Runner
 from veilml_core.classification.scoring import Plan
 from veilml_core.errors import Reason, VeilError
-from veilml_core.ot.delta import Delta
-from veilml_core.ot.extension import OtSender
+from veilml_core.ot_setup import resume_sender
 from veilml_core.sealing import BrokenSealError, Sealer
-from veilml_core.symmetric import as_blocks, digest
+from veilml_core.symmetric import digest
 from veilml_protos import shape_pb2
 from veilml_protos.runner_state_pb2 import SessionState
 from veilml_services.runner.session_store import SessionStore
@@ -61,16 +60,9 @@ class Claim:
 
     def start(self, trees: bytes) -> Runner:
         """The core's runner. From here on the user's OT messages are checked, so a failure is final."""
-        self.has_started, state = True, self.state
-        delta = Delta(state.delta)
-        if state.seeds:
-            sender = OtSender(self._session_id, delta, as_blocks(state.seeds, 3, -1))
-        elif not trees:  # the user sent them before, and a failover has lost that write
-            raise session_not_found()
-        else:
-            sender = OtSender.from_base(self._session_id, delta, as_blocks(state.base_keys, -1), trees)
-            state.base_keys, state.seeds = b"", sender.seeds.tobytes()
-        return Runner(self._session_id, self.plan, state.mask_seed, sender)
+        self.has_started = True
+        sender, self.state.ot = resume_sender(self._session_id, self.state.ot, trees)
+        return Runner(self._session_id, self.plan, self.state.mask_seed, sender)
 
 
 class Sessions:

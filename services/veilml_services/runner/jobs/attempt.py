@@ -6,10 +6,10 @@ from functools import partial
 
 from veilml_common.jobs import Terms, problem_of, terms_digest, uploads_digest
 from veilml_common.transport.status import translated
-from veilml_core.best_of_k import Network
 from veilml_core.channel import Channel
 from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.shards import LocalShards
+from veilml_core.cost import Network
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.symmetric import digest
 from veilml_protos import job_store_pb2 as pb

@@ -24,10 +24,15 @@ type ClassificationServiceClient interface {
 	// Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
 	// request is free.
 	Decide(ctx context.Context, in *DecideRequest, opts ...grpc.CallOption) (*DecideResponse, error)
+	// Encrypts the runner's share of the table under a fresh key, for ScoreSparse.
+	FetchTable(ctx context.Context, in *FetchTableRequest, opts ...grpc.CallOption) (ClassificationService_FetchTableClient, error)
+	// Scores and decides a few long rows, such as texts. It must reach the runner that FetchTable did. It
+	// charges nothing, and leaves the user with a ticket for Collect.
+	ScoreSparse(ctx context.Context, in *ScoreSparseRequest, opts ...grpc.CallOption) (*ScoreSparseResponse, error)
 	// Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
 	// leaves the user with a ticket for each slice of the rows.
 	Classify(ctx context.Context, opts ...grpc.CallOption) (ClassificationService_ClassifyClient, error)
-	// Charges one slice of a stream's rows, and releases their labels. Repeating it is free.
+	// Charges one slice of rows, and releases their labels. Repeating it is free.
 	Collect(ctx context.Context, in *CollectRequest, opts ...grpc.CallOption) (*CollectResponse, error)
 	// Forgets a session before it expires.
 	CloseSession(ctx context.Context, in *CloseSessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error)
@@ -91,8 +96,49 @@ func (c *classificationServiceClient) Decide(ctx context.Context, in *DecideRequ
 	return out, nil
 }
 
+func (c *classificationServiceClient) FetchTable(ctx context.Context, in *FetchTableRequest, opts ...grpc.CallOption) (ClassificationService_FetchTableClient, error) {
+	stream, err := c.cc.NewStream(ctx, &_ClassificationService_serviceDesc.Streams[1], "/veilml.v1.ClassificationService/FetchTable", opts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &classificationServiceFetchTableClient{stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+type ClassificationService_FetchTableClient interface {
+	Recv() (*FetchTableResponse, error)
+	grpc.ClientStream
+}
+
+type classificationServiceFetchTableClient struct {
+	grpc.ClientStream
+}
+
+func (x *classificationServiceFetchTableClient) Recv() (*FetchTableResponse, error) {
+	m := new(FetchTableResponse)
+	if err := x.ClientStream.RecvMsg(m); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (c *classificationServiceClient) ScoreSparse(ctx context.Context, in *ScoreSparseRequest, opts ...grpc.CallOption) (*ScoreSparseResponse, error) {
+	out := new(ScoreSparseResponse)
+	err := c.cc.Invoke(ctx, "/veilml.v1.ClassificationService/ScoreSparse", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *classificationServiceClient) Classify(ctx context.Context, opts ...grpc.CallOption) (ClassificationService_ClassifyClient, error) {
-	stream, err := c.cc.NewStream(ctx, &_ClassificationService_serviceDesc.Streams[1], "/veilml.v1.ClassificationService/Classify", opts...)
+	stream, err := c.cc.NewStream(ctx, &_ClassificationService_serviceDesc.Streams[2], "/veilml.v1.ClassificationService/Classify", opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -151,10 +197,15 @@ type ClassificationServiceServer interface {
 	// Charges the rows, and garbles the circuit that finds each row's best score. Repeating the very same
 	// request is free.
 	Decide(context.Context, *DecideRequest) (*DecideResponse, error)
+	// Encrypts the runner's share of the table under a fresh key, for ScoreSparse.
+	FetchTable(*FetchTableRequest, ClassificationService_FetchTableServer) error
+	// Scores and decides a few long rows, such as texts. It must reach the runner that FetchTable did. It
+	// charges nothing, and leaves the user with a ticket for Collect.
+	ScoreSparse(context.Context, *ScoreSparseRequest) (*ScoreSparseResponse, error)
 	// Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
 	// leaves the user with a ticket for each slice of the rows.
 	Classify(ClassificationService_ClassifyServer) error
-	// Charges one slice of a stream's rows, and releases their labels. Repeating it is free.
+	// Charges one slice of rows, and releases their labels. Repeating it is free.
 	Collect(context.Context, *CollectRequest) (*CollectResponse, error)
 	// Forgets a session before it expires.
 	CloseSession(context.Context, *CloseSessionRequest) (*CloseSessionResponse, error)
@@ -173,6 +224,12 @@ func (UnimplementedClassificationServiceServer) Score(context.Context, *ScoreReq
 }
 func (UnimplementedClassificationServiceServer) Decide(context.Context, *DecideRequest) (*DecideResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Decide not implemented")
+}
+func (UnimplementedClassificationServiceServer) FetchTable(*FetchTableRequest, ClassificationService_FetchTableServer) error {
+	return status.Errorf(codes.Unimplemented, "method FetchTable not implemented")
+}
+func (UnimplementedClassificationServiceServer) ScoreSparse(context.Context, *ScoreSparseRequest) (*ScoreSparseResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ScoreSparse not implemented")
 }
 func (UnimplementedClassificationServiceServer) Classify(ClassificationService_ClassifyServer) error {
 	return status.Errorf(codes.Unimplemented, "method Classify not implemented")
@@ -253,6 +310,45 @@ func _ClassificationService_Decide_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClassificationService_FetchTable_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FetchTableRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ClassificationServiceServer).FetchTable(m, &classificationServiceFetchTableServer{stream})
+}
+
+type ClassificationService_FetchTableServer interface {
+	Send(*FetchTableResponse) error
+	grpc.ServerStream
+}
+
+type classificationServiceFetchTableServer struct {
+	grpc.ServerStream
+}
+
+func (x *classificationServiceFetchTableServer) Send(m *FetchTableResponse) error {
+	return x.ServerStream.SendMsg(m)
+}
+
+func _ClassificationService_ScoreSparse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ScoreSparseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClassificationServiceServer).ScoreSparse(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/veilml.v1.ClassificationService/ScoreSparse",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClassificationServiceServer).ScoreSparse(ctx, req.(*ScoreSparseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClassificationService_Classify_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(ClassificationServiceServer).Classify(&classificationServiceClassifyServer{stream})
 }
@@ -328,6 +424,10 @@ var _ClassificationService_serviceDesc = grpc.ServiceDesc{
 			Handler:    _ClassificationService_Decide_Handler,
 		},
 		{
+			MethodName: "ScoreSparse",
+			Handler:    _ClassificationService_ScoreSparse_Handler,
+		},
+		{
 			MethodName: "Collect",
 			Handler:    _ClassificationService_Collect_Handler,
 		},
@@ -340,6 +440,11 @@ var _ClassificationService_serviceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "OpenSession",
 			Handler:       _ClassificationService_OpenSession_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "FetchTable",
+			Handler:       _ClassificationService_FetchTable_Handler,
 			ServerStreams: true,
 		},
 		{

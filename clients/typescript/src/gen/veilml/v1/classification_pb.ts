@@ -2,8 +2,8 @@
 // @generated from file veilml/v1/classification.proto (package veilml.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Frame } from "./frame_pb.js";
 import { file_veilml_v1_frame } from "./frame_pb.js";
 import type { Shape } from "./shape_pb.js";
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file veilml/v1/classification.proto.
  */
 export const file_veilml_v1_classification: GenFile = /*@__PURE__*/
-  fileDesc("Ch52ZWlsbWwvdjEvY2xhc3NpZmljYXRpb24ucHJvdG8SCXZlaWxtbC52MSKYAQoST3BlblNlc3Npb25SZXF1ZXN0EhkKEXByb3RvY29sX3ZlcnNpb25zGAEgAygNEg0KBW93bmVyGAIgASgJEgwKBG5hbWUYAyABKAkSFAoMb3duZXJfa2V5X2lkGAQgASgJEg8KB3ZlcnNpb24YBSABKA0SDQoFcG9pbnQYBiABKAwSFAoMa25vd25fc2hhcmVzGAcgAygMIsQBCgdTZXNzaW9uEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKc2Vzc2lvbl9pZBgCIAEoDBIPCgd2ZXJzaW9uGAMgASgNEg4KBnNjaGVtYRgEIAEoDBIfCgVzaGFwZRgFIAEoCzIQLnZlaWxtbC52MS5TaGFwZRIRCglvd25lcl9rZXkYBiABKAwSDgoGcG9pbnRzGAcgASgMEhQKDGlkbGVfc2Vjb25kcxgIIAEoDRIQCghzaGFyZV9pZBgJIAEoDCJbChNPcGVuU2Vzc2lvblJlc3BvbnNlEiUKB3Nlc3Npb24YASABKAsyEi52ZWlsbWwudjEuU2Vzc2lvbkgAEhUKC2NpcGhlcnRleHRzGAIgASgMSABCBgoEcGFydCJMCgVCYXRjaBISCgpzZXNzaW9uX2lkGAEgASgMEgwKBHJvd3MYAiABKA0SEgoKcm93c19haGVhZBgDIAEoBBINCgV0cmVlcxgEIAEoDCJRCgxTY29yZVJlcXVlc3QSHwoFYmF0Y2gYASABKAsyEC52ZWlsbWwudjEuQmF0Y2gSEQoJZXh0ZW5zaW9uGAIgASgMEg0KBWZsaXBzGAMgASgMIkEKDVNjb3JlUmVzcG9uc2USEAoIaGFzaF9rZXkYASABKAwSDgoGdGFibGVzGAIgASgMEg4KBnRpY2tldBgDIAEoDCJCCg1EZWNpZGVSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwSDgoGdGlja2V0GAIgASgMEg0KBWZsaXBzGAMgASgMIkMKDkRlY2lkZVJlc3BvbnNlEhAKCGhhc2hfa2V5GAEgASgMEg0KBWdhdGVzGAIgASgMEhAKCGRlY29kaW5nGAMgASgMIl8KD0NsYXNzaWZ5UmVxdWVzdBIhCgViYXRjaBgBIAEoCzIQLnZlaWxtbC52MS5CYXRjaEgAEiEKBWZyYW1lGAIgASgLMhAudmVpbG1sLnYxLkZyYW1lSABCBgoEcGFydCIzChBDbGFzc2lmeVJlc3BvbnNlEh8KBWZyYW1lGAEgASgLMhAudmVpbG1sLnYxLkZyYW1lIjQKDkNvbGxlY3RSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwSDgoGdGlja2V0GAIgASgMIiYKD0NvbGxlY3RSZXNwb25zZRITCgtpbmRleF9zaGFyZRgBIAEoDCIpChNDbG9zZVNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwiFgoUQ2xvc2VTZXNzaW9uUmVzcG9uc2UyvgMKFUNsYXNzaWZpY2F0aW9uU2VydmljZRJOCgtPcGVuU2Vzc2lvbhIdLnZlaWxtbC52MS5PcGVuU2Vzc2lvblJlcXVlc3QaHi52ZWlsbWwudjEuT3BlblNlc3Npb25SZXNwb25zZTABEjoKBVNjb3JlEhcudmVpbG1sLnYxLlNjb3JlUmVxdWVzdBoYLnZlaWxtbC52MS5TY29yZVJlc3BvbnNlEj0KBkRlY2lkZRIYLnZlaWxtbC52MS5EZWNpZGVSZXF1ZXN0GhkudmVpbG1sLnYxLkRlY2lkZVJlc3BvbnNlEkcKCENsYXNzaWZ5EhoudmVpbG1sLnYxLkNsYXNzaWZ5UmVxdWVzdBobLnZlaWxtbC52MS5DbGFzc2lmeVJlc3BvbnNlKAEwARJACgdDb2xsZWN0EhkudmVpbG1sLnYxLkNvbGxlY3RSZXF1ZXN0GhoudmVpbG1sLnYxLkNvbGxlY3RSZXNwb25zZRJPCgxDbG9zZVNlc3Npb24SHi52ZWlsbWwudjEuQ2xvc2VTZXNzaW9uUmVxdWVzdBofLnZlaWxtbC52MS5DbG9zZVNlc3Npb25SZXNwb25zZUJNCgl2ZWlsbWwudjFCE0NsYXNzaWZpY2F0aW9uUHJvdG9QAVoddmVpbG1sL2dlbi92ZWlsbWwvdjE7dmVpbG1sdjGqAglWZWlsbWwuVjFiBnByb3RvMw", [file_veilml_v1_frame, file_veilml_v1_shape]);
+  fileDesc("Ch52ZWlsbWwvdjEvY2xhc3NpZmljYXRpb24ucHJvdG8SCXZlaWxtbC52MSKYAQoST3BlblNlc3Npb25SZXF1ZXN0EhkKEXByb3RvY29sX3ZlcnNpb25zGAEgAygNEg0KBW93bmVyGAIgASgJEgwKBG5hbWUYAyABKAkSFAoMb3duZXJfa2V5X2lkGAQgASgJEg8KB3ZlcnNpb24YBSABKA0SDQoFcG9pbnQYBiABKAwSFAoMa25vd25fc2hhcmVzGAcgAygMIsQBCgdTZXNzaW9uEhgKEHByb3RvY29sX3ZlcnNpb24YASABKA0SEgoKc2Vzc2lvbl9pZBgCIAEoDBIPCgd2ZXJzaW9uGAMgASgNEg4KBnNjaGVtYRgEIAEoDBIfCgVzaGFwZRgFIAEoCzIQLnZlaWxtbC52MS5TaGFwZRIRCglvd25lcl9rZXkYBiABKAwSDgoGcG9pbnRzGAcgASgMEhQKDGlkbGVfc2Vjb25kcxgIIAEoDRIQCghzaGFyZV9pZBgJIAEoDCJbChNPcGVuU2Vzc2lvblJlc3BvbnNlEiUKB3Nlc3Npb24YASABKAsyEi52ZWlsbWwudjEuU2Vzc2lvbkgAEhUKC2NpcGhlcnRleHRzGAIgASgMSABCBgoEcGFydCJzCgVCYXRjaBISCgpzZXNzaW9uX2lkGAEgASgMEgwKBHJvd3MYAiABKA0SEgoKcm93c19haGVhZBgDIAEoBBINCgV0cmVlcxgEIAEoDBIlCghzY2hlZHVsZRgFIAEoCzITLnZlaWxtbC52MS5TY2hlZHVsZSLAAQoIU2NoZWR1bGUSKgoGbWV0aG9kGAEgASgOMhoudmVpbG1sLnYxLlNjaGVkdWxlLk1ldGhvZBIOCgZzaWxlbnQYAiABKAgSDQoFbGFuZXMYAyABKA0SDgoGY2h1bmtzGAQgASgNIlkKBk1ldGhvZBIWChJNRVRIT0RfVU5TUEVDSUZJRUQQABISCg5NRVRIT0RfTE9PS1VQUxABEhAKDE1FVEhPRF9ERU5TRRACEhEKDU1FVEhPRF9TUEFSU0UQAyJRCgxTY29yZVJlcXVlc3QSHwoFYmF0Y2gYASABKAsyEC52ZWlsbWwudjEuQmF0Y2gSEQoJZXh0ZW5zaW9uGAIgASgMEg0KBWZsaXBzGAMgASgMIkEKDVNjb3JlUmVzcG9uc2USEAoIaGFzaF9rZXkYASABKAwSDgoGdGFibGVzGAIgASgMEg4KBnRpY2tldBgDIAEoDCJCCg1EZWNpZGVSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwSDgoGdGlja2V0GAIgASgMEg0KBWZsaXBzGAMgASgMIkMKDkRlY2lkZVJlc3BvbnNlEhAKCGhhc2hfa2V5GAEgASgMEg0KBWdhdGVzGAIgASgMEhAKCGRlY29kaW5nGAMgASgMIicKEUZldGNoVGFibGVSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwiNAoSRmV0Y2hUYWJsZVJlc3BvbnNlEhAKCHRhYmxlX2lkGAEgASgMEgwKBGRhdGEYAiABKAwiegoSU2NvcmVTcGFyc2VSZXF1ZXN0Eh8KBWJhdGNoGAEgASgLMhAudmVpbG1sLnYxLkJhdGNoEhAKCHRhYmxlX2lkGAIgASgMEg8KB2RpZ2VzdHMYAyABKAwSEQoJZXh0ZW5zaW9uGAQgASgMEg0KBWZsaXBzGAUgASgMIkYKE1Njb3JlU3BhcnNlUmVzcG9uc2USEAoIaGFzaF9rZXkYASABKAwSDQoFZ2F0ZXMYAiABKAwSDgoGdGlja2V0GAMgASgMIl8KD0NsYXNzaWZ5UmVxdWVzdBIhCgViYXRjaBgBIAEoCzIQLnZlaWxtbC52MS5CYXRjaEgAEiEKBWZyYW1lGAIgASgLMhAudmVpbG1sLnYxLkZyYW1lSABCBgoEcGFydCIzChBDbGFzc2lmeVJlc3BvbnNlEh8KBWZyYW1lGAEgASgLMhAudmVpbG1sLnYxLkZyYW1lIjQKDkNvbGxlY3RSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwSDgoGdGlja2V0GAIgASgMIiYKD0NvbGxlY3RSZXNwb25zZRITCgtpbmRleF9zaGFyZRgBIAEoDCIpChNDbG9zZVNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAwiFgoUQ2xvc2VTZXNzaW9uUmVzcG9uc2Uy2QQKFUNsYXNzaWZpY2F0aW9uU2VydmljZRJOCgtPcGVuU2Vzc2lvbhIdLnZlaWxtbC52MS5PcGVuU2Vzc2lvblJlcXVlc3QaHi52ZWlsbWwudjEuT3BlblNlc3Npb25SZXNwb25zZTABEjoKBVNjb3JlEhcudmVpbG1sLnYxLlNjb3JlUmVxdWVzdBoYLnZlaWxtbC52MS5TY29yZVJlc3BvbnNlEj0KBkRlY2lkZRIYLnZlaWxtbC52MS5EZWNpZGVSZXF1ZXN0GhkudmVpbG1sLnYxLkRlY2lkZVJlc3BvbnNlEksKCkZldGNoVGFibGUSHC52ZWlsbWwudjEuRmV0Y2hUYWJsZVJlcXVlc3QaHS52ZWlsbWwudjEuRmV0Y2hUYWJsZVJlc3BvbnNlMAESTAoLU2NvcmVTcGFyc2USHS52ZWlsbWwudjEuU2NvcmVTcGFyc2VSZXF1ZXN0Gh4udmVpbG1sLnYxLlNjb3JlU3BhcnNlUmVzcG9uc2USRwoIQ2xhc3NpZnkSGi52ZWlsbWwudjEuQ2xhc3NpZnlSZXF1ZXN0GhsudmVpbG1sLnYxLkNsYXNzaWZ5UmVzcG9uc2UoATABEkAKB0NvbGxlY3QSGS52ZWlsbWwudjEuQ29sbGVjdFJlcXVlc3QaGi52ZWlsbWwudjEuQ29sbGVjdFJlc3BvbnNlEk8KDENsb3NlU2Vzc2lvbhIeLnZlaWxtbC52MS5DbG9zZVNlc3Npb25SZXF1ZXN0Gh8udmVpbG1sLnYxLkNsb3NlU2Vzc2lvblJlc3BvbnNlQk0KCXZlaWxtbC52MUITQ2xhc3NpZmljYXRpb25Qcm90b1ABWh12ZWlsbWwvZ2VuL3ZlaWxtbC92MTt2ZWlsbWx2MaoCCVZlaWxtbC5WMWIGcHJvdG8z", [file_veilml_v1_frame, file_veilml_v1_shape]);
 
 /**
  * Names a model by the contents of its token.
@@ -207,6 +207,13 @@ export type Batch = Message<"veilml.v1.Batch"> & {
    * @generated from field: bytes trees = 4;
    */
   trees: Uint8Array;
+
+  /**
+   * For Classify only.
+   *
+   * @generated from field: veilml.v1.Schedule schedule = 5;
+   */
+  schedule?: Schedule | undefined;
 };
 
 /**
@@ -215,6 +222,79 @@ export type Batch = Message<"veilml.v1.Batch"> & {
  */
 export const BatchSchema: GenMessage<Batch> = /*@__PURE__*/
   messageDesc(file_veilml_v1_classification, 3);
+
+/**
+ * How a stream's rows travel.
+ *
+ * @generated from message veilml.v1.Schedule
+ */
+export type Schedule = Message<"veilml.v1.Schedule"> & {
+  /**
+   * @generated from field: veilml.v1.Schedule.Method method = 1;
+   */
+  method: Schedule_Method;
+
+  /**
+   * Whether the runner's OTs are silent ones.
+   *
+   * @generated from field: bool silent = 2;
+   */
+  silent: boolean;
+
+  /**
+   * Chunks in flight, from 1 to 4.
+   *
+   * @generated from field: uint32 lanes = 3;
+   */
+  lanes: number;
+
+  /**
+   * The rows are cut into this many chunks, from `lanes` to 32.
+   *
+   * @generated from field: uint32 chunks = 4;
+   */
+  chunks: number;
+};
+
+/**
+ * Describes the message veilml.v1.Schedule.
+ * Use `create(ScheduleSchema)` to create a new message.
+ */
+export const ScheduleSchema: GenMessage<Schedule> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_classification, 4);
+
+/**
+ * How the scores are multiplied out.
+ *
+ * @generated from enum veilml.v1.Schedule.Method
+ */
+export enum Schedule_Method {
+  /**
+   * @generated from enum value: METHOD_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: METHOD_LOOKUPS = 1;
+   */
+  LOOKUPS = 1,
+
+  /**
+   * @generated from enum value: METHOD_DENSE = 2;
+   */
+  DENSE = 2,
+
+  /**
+   * @generated from enum value: METHOD_SPARSE = 3;
+   */
+  SPARSE = 3,
+}
+
+/**
+ * Describes the enum veilml.v1.Schedule.Method.
+ */
+export const Schedule_MethodSchema: GenEnum<Schedule_Method> = /*@__PURE__*/
+  enumDesc(file_veilml_v1_classification, 4, 0);
 
 /**
  * The user's OTs for both calls, and its choices for the first.
@@ -243,7 +323,7 @@ export type ScoreRequest = Message<"veilml.v1.ScoreRequest"> & {
  * Use `create(ScoreRequestSchema)` to create a new message.
  */
 export const ScoreRequestSchema: GenMessage<ScoreRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 4);
+  messageDesc(file_veilml_v1_classification, 5);
 
 /**
  * The runner's side of every lookup.
@@ -274,7 +354,7 @@ export type ScoreResponse = Message<"veilml.v1.ScoreResponse"> & {
  * Use `create(ScoreResponseSchema)` to create a new message.
  */
 export const ScoreResponseSchema: GenMessage<ScoreResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 5);
+  messageDesc(file_veilml_v1_classification, 6);
 
 /**
  * Chooses the input labels of the user's shares.
@@ -303,7 +383,7 @@ export type DecideRequest = Message<"veilml.v1.DecideRequest"> & {
  * Use `create(DecideRequestSchema)` to create a new message.
  */
 export const DecideRequestSchema: GenMessage<DecideRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 6);
+  messageDesc(file_veilml_v1_classification, 7);
 
 /**
  * A garbled circuit, and the means to read its output wires alone.
@@ -332,7 +412,120 @@ export type DecideResponse = Message<"veilml.v1.DecideResponse"> & {
  * Use `create(DecideResponseSchema)` to create a new message.
  */
 export const DecideResponseSchema: GenMessage<DecideResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 7);
+  messageDesc(file_veilml_v1_classification, 8);
+
+/**
+ * Names a session.
+ *
+ * @generated from message veilml.v1.FetchTableRequest
+ */
+export type FetchTableRequest = Message<"veilml.v1.FetchTableRequest"> & {
+  /**
+   * @generated from field: bytes session_id = 1;
+   */
+  sessionId: Uint8Array;
+};
+
+/**
+ * Describes the message veilml.v1.FetchTableRequest.
+ * Use `create(FetchTableRequestSchema)` to create a new message.
+ */
+export const FetchTableRequestSchema: GenMessage<FetchTableRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_classification, 9);
+
+/**
+ * Joined in order, the messages' data are the public seed and then each class's ciphertexts.
+ *
+ * @generated from message veilml.v1.FetchTableResponse
+ */
+export type FetchTableResponse = Message<"veilml.v1.FetchTableResponse"> & {
+  /**
+   * In the first message only.
+   *
+   * @generated from field: bytes table_id = 1;
+   */
+  tableId: Uint8Array;
+
+  /**
+   * @generated from field: bytes data = 2;
+   */
+  data: Uint8Array;
+};
+
+/**
+ * Describes the message veilml.v1.FetchTableResponse.
+ * Use `create(FetchTableResponseSchema)` to create a new message.
+ */
+export const FetchTableResponseSchema: GenMessage<FetchTableResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_classification, 10);
+
+/**
+ * A digest for each row, and the OTs that choose the input labels of the user's shares.
+ *
+ * @generated from message veilml.v1.ScoreSparseRequest
+ */
+export type ScoreSparseRequest = Message<"veilml.v1.ScoreSparseRequest"> & {
+  /**
+   * @generated from field: veilml.v1.Batch batch = 1;
+   */
+  batch?: Batch | undefined;
+
+  /**
+   * @generated from field: bytes table_id = 2;
+   */
+  tableId: Uint8Array;
+
+  /**
+   * @generated from field: bytes digests = 3;
+   */
+  digests: Uint8Array;
+
+  /**
+   * @generated from field: bytes extension = 4;
+   */
+  extension: Uint8Array;
+
+  /**
+   * @generated from field: bytes flips = 5;
+   */
+  flips: Uint8Array;
+};
+
+/**
+ * Describes the message veilml.v1.ScoreSparseRequest.
+ * Use `create(ScoreSparseRequestSchema)` to create a new message.
+ */
+export const ScoreSparseRequestSchema: GenMessage<ScoreSparseRequest> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_classification, 11);
+
+/**
+ * A garbled circuit. The ticket holds the means to read its output wires.
+ *
+ * @generated from message veilml.v1.ScoreSparseResponse
+ */
+export type ScoreSparseResponse = Message<"veilml.v1.ScoreSparseResponse"> & {
+  /**
+   * @generated from field: bytes hash_key = 1;
+   */
+  hashKey: Uint8Array;
+
+  /**
+   * @generated from field: bytes gates = 2;
+   */
+  gates: Uint8Array;
+
+  /**
+   * @generated from field: bytes ticket = 3;
+   */
+  ticket: Uint8Array;
+};
+
+/**
+ * Describes the message veilml.v1.ScoreSparseResponse.
+ * Use `create(ScoreSparseResponseSchema)` to create a new message.
+ */
+export const ScoreSparseResponseSchema: GenMessage<ScoreSparseResponse> = /*@__PURE__*/
+  messageDesc(file_veilml_v1_classification, 12);
 
 /**
  * The batch first, then frames.
@@ -363,7 +556,7 @@ export type ClassifyRequest = Message<"veilml.v1.ClassifyRequest"> & {
  * Use `create(ClassifyRequestSchema)` to create a new message.
  */
 export const ClassifyRequestSchema: GenMessage<ClassifyRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 8);
+  messageDesc(file_veilml_v1_classification, 13);
 
 /**
  * The runner's frames.
@@ -382,10 +575,10 @@ export type ClassifyResponse = Message<"veilml.v1.ClassifyResponse"> & {
  * Use `create(ClassifyResponseSchema)` to create a new message.
  */
 export const ClassifyResponseSchema: GenMessage<ClassifyResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 9);
+  messageDesc(file_veilml_v1_classification, 14);
 
 /**
- * A ticket from a stream. It is good for 15 minutes, even if its session has ended.
+ * A ticket from Classify or ScoreSparse. It is good for 15 minutes, even if its session has ended.
  *
  * @generated from message veilml.v1.CollectRequest
  */
@@ -406,7 +599,7 @@ export type CollectRequest = Message<"veilml.v1.CollectRequest"> & {
  * Use `create(CollectRequestSchema)` to create a new message.
  */
 export const CollectRequestSchema: GenMessage<CollectRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 10);
+  messageDesc(file_veilml_v1_classification, 15);
 
 /**
  * What the ticket held.
@@ -427,7 +620,7 @@ export type CollectResponse = Message<"veilml.v1.CollectResponse"> & {
  * Use `create(CollectResponseSchema)` to create a new message.
  */
 export const CollectResponseSchema: GenMessage<CollectResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 11);
+  messageDesc(file_veilml_v1_classification, 16);
 
 /**
  * Names a session.
@@ -446,7 +639,7 @@ export type CloseSessionRequest = Message<"veilml.v1.CloseSessionRequest"> & {
  * Use `create(CloseSessionRequestSchema)` to create a new message.
  */
 export const CloseSessionRequestSchema: GenMessage<CloseSessionRequest> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 12);
+  messageDesc(file_veilml_v1_classification, 17);
 
 /**
  * Has no fields.
@@ -461,7 +654,7 @@ export type CloseSessionResponse = Message<"veilml.v1.CloseSessionResponse"> & {
  * Use `create(CloseSessionResponseSchema)` to create a new message.
  */
 export const CloseSessionResponseSchema: GenMessage<CloseSessionResponse> = /*@__PURE__*/
-  messageDesc(file_veilml_v1_classification, 13);
+  messageDesc(file_veilml_v1_classification, 18);
 
 /**
  * The protocol-runner's side of classification. docs/protocol.md gives every field to the byte.
@@ -503,6 +696,27 @@ export const ClassificationService: GenService<{
     output: typeof DecideResponseSchema;
   },
   /**
+   * Encrypts the runner's share of the table under a fresh key, for ScoreSparse.
+   *
+   * @generated from rpc veilml.v1.ClassificationService.FetchTable
+   */
+  fetchTable: {
+    methodKind: "server_streaming";
+    input: typeof FetchTableRequestSchema;
+    output: typeof FetchTableResponseSchema;
+  },
+  /**
+   * Scores and decides a few long rows, such as texts. It must reach the runner that FetchTable did. It
+   * charges nothing, and leaves the user with a ticket for Collect.
+   *
+   * @generated from rpc veilml.v1.ClassificationService.ScoreSparse
+   */
+  scoreSparse: {
+    methodKind: "unary";
+    input: typeof ScoreSparseRequestSchema;
+    output: typeof ScoreSparseResponseSchema;
+  },
+  /**
    * Scores and decides many rows by lookups, with several chunks in flight. It charges nothing, and
    * leaves the user with a ticket for each slice of the rows.
    *
@@ -514,7 +728,7 @@ export const ClassificationService: GenService<{
     output: typeof ClassifyResponseSchema;
   },
   /**
-   * Charges one slice of a stream's rows, and releases their labels. Repeating it is free.
+   * Charges one slice of rows, and releases their labels. Repeating it is free.
    *
    * @generated from rpc veilml.v1.ClassificationService.Collect
    */

@@ -14,16 +14,22 @@ from collections.abc import Iterator
 import numpy as np
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from veilml_core.channel import Channel, even_spans
+from veilml_core.cost import Cost
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.ot import trees
 from veilml_core.ot.delta import Delta
-from veilml_core.ot.pools import ChooserPool, HolderPool
+from veilml_core.ot.interface import OtCost
+from veilml_core.ot.pools import ChooserPool, HolderPool, joined
 from veilml_core.ot.transpose import transpose_into
 from veilml_core.ring import Buffer
 from veilml_core.symmetric import BLOCK, Blocks, Permutation, as_blocks, counter_blocks, digest
 
 GROUPS = 64  # group g owns columns g and 64 + g
 TREES_SIZE = GROUPS * 4 * BLOCK + 32
+SEEDS_SHAPE = 3, GROUPS  # of a sender's seeds
+SOFTSPOKEN = OtCost(start=Cost(), each=Cost(seconds=60e-9, bytes=8))
+_PIECE = 1 << 17  # OTs in one message: enough to hide its fixed cost, few enough to stay in cache
 _TILE_BLOCKS = 136  # a tile's streams stay in the level 2 cache
 _CHECK_SIZE = BLOCK + 32
 
@@ -65,7 +71,7 @@ def _inconsistent() -> VeilError:
     return VeilError(Reason.INCONSISTENT_OT, "The OT extension failed its consistency check.")
 
 
-class OtReceiver:
+class SoftSpokenReceiver:
     """Built from both keys of 128 base OTs. `trees` must reach the sender before the first extension."""
 
     def __init__(self, session: bytes, base_pairs: Blocks) -> None:
@@ -76,8 +82,19 @@ class OtReceiver:
         sums = np.bitwise_xor.reduce(proofs)
         self.trees = hints.tobytes() + sums.tobytes() + digest("ot-leaves", proofs.tobytes())
 
-    def extend(self, count: int, nonce: bytes | None = None) -> tuple[ChooserPool, bytes]:
-        nonce, blocks = nonce or os.urandom(BLOCK), _column_blocks(count)
+    def extend(self, channel: Channel, count: int) -> ChooserPool:
+        pools: list[ChooserPool] = []
+        for piece in even_spans(count, _PIECE):
+            if pools:
+                channel.flush()  # the sender checks one piece while this makes the next
+            pool, message = self.request(piece.stop - piece.start, os.urandom(BLOCK))
+            channel.send(message)
+            pools.append(pool)
+        return joined(pools)
+
+    def request(self, count: int, nonce: bytes) -> tuple[ChooserPool, bytes]:
+        """The OTs, and the message that gives the sender its end. A nonce must never serve twice."""
+        blocks = _column_blocks(count)
         columns = np.empty((129, 2 * blocks), np.uint64)  # the last holds the choices
         matrix, keys = np.empty((GROUPS - 1, 2 * blocks), np.uint64), np.empty((128 * blocks, 2), np.uint64)
         for span, streams in _tiles(self._seeds, self._session, nonce, blocks):
@@ -91,12 +108,11 @@ class OtReceiver:
         sent = matrix.reshape(-1).view(np.uint8).data
         tags = _fingerprints(columns, self._session, count, nonce, sent)
         message = b"".join([nonce, sent, tags[128].tobytes(), digest("ot-tags", tags[:128].tobytes())])
-        return ChooserPool(
-            keys[:count], np.unpackbits(columns[128].view(np.uint8), count=count, bitorder="little")
-        ), message
+        choices = np.unpackbits(columns[128].view(np.uint8), count=count, bitorder="little")
+        return ChooserPool(keys[:count], choices), message
 
 
-class OtSender:
+class SoftSpokenSender:
     """Holds delta, and three of each group's four seeds, ordered by leaf number xor the missing one."""
 
     def __init__(self, session: bytes, delta: Delta, seeds: Blocks) -> None:
@@ -105,7 +121,9 @@ class OtSender:
         self._lock, self._spent = threading.Lock(), False
 
     @classmethod
-    def from_base(cls, session: bytes, delta: Delta, base_keys: Blocks, message: Buffer) -> "OtSender":
+    def from_base(
+        cls, session: bytes, delta: Delta, base_keys: Blocks, message: Buffer
+    ) -> "SoftSpokenSender":
         """From the base OTs that `delta.columns()` chose, and the receiver's `trees`."""
         if len(message) != TREES_SIZE:
             raise malformed("The OT trees have the wrong length.")
@@ -119,7 +137,12 @@ class OtSender:
             raise _inconsistent()
         return cls(session, delta, expanded[np.arange(1, 4)[:, None] ^ missing, each, 0])
 
-    def extend(self, count: int, message: Buffer) -> HolderPool:
+    def extend(self, channel: Channel, count: int) -> HolderPool:
+        counts = [piece.stop - piece.start for piece in even_spans(count, _PIECE)]
+        return joined([self.accept(each, channel.receive(extension_size(each))) for each in counts])
+
+    def accept(self, count: int, message: Buffer) -> HolderPool:
+        """The sender's end of the OTs that the receiver's `request` made, if its check holds."""
         if len(message) != extension_size(count):
             raise malformed("The OT extension has the wrong length.")
         message, blocks = memoryview(message), _column_blocks(count)

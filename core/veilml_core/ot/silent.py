@@ -1,0 +1,175 @@
+"""Correlated OTs with almost no traffic: Ferret (ePrint 2020/924) with half-trees (ePrint 2022/1431).
+
+A round spends 74,752 OTs and makes 524,288. Nine OTs grow a tree whose 512 leaves the two sides share, but
+for one that differs by delta. To each leaf both add ten keys out of a table of 65,536 further OTs, which a
+public code picks. The receiver's choices are then the code times the table's choices plus one bit of noise
+in each tree, which looks random under the learning-parity-with-noise assumption.
+
+Only the sender sends, so a receiver has no message to cheat in. A key's lowest bit is the receiver's choice.
+An end serves one lane at a time, and lives in one stream or job.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilml_core.channel import Channel
+from veilml_core.cost import Cost
+from veilml_core.ot.interface import OtCost, OtKeys, OtReceiver, OtSender
+from veilml_core.ot.pools import ChooserPool, HolderPool
+from veilml_core.ot.softspoken import SOFTSPOKEN
+from veilml_core.symmetric import BLOCK, Blocks, Permutation, Stream, as_blocks, digest
+
+TREES, DEPTH, TABLE_KEYS, TAPS = 1024, 9, 1 << 16, 10
+SEED_OTS = TABLE_KEYS + TREES * DEPTH  # that a round spends
+GROUP_TREES = 32  # grown together, when their OTs are needed
+GROUP_OTS = GROUP_TREES << DEPTH
+_GROUPS = TREES // GROUP_TREES
+_SEED_GROUPS = -(-SEED_OTS // GROUP_OTS)  # a round's last groups seed the next, and serve nothing else
+_ALL_BUT_CHOICE = ~np.uint64(1)
+
+SILENT = OtCost(start=SOFTSPOKEN.of(SEED_OTS), each=Cost(20e-9, TREES * DEPTH * BLOCK / 442_368))
+
+
+@cache
+def _code() -> NDArray[np.uint16]:
+    """[group, OT, tap]: the table's keys that are added to each leaf."""
+    return Stream(digest("silent-code")).read((_GROUPS, GROUP_OTS, TAPS), np.dtype(np.uint16)).copy()
+
+
+def silent_keys(keys: OtKeys) -> OtKeys:
+    """Silent ends for both directions, each seeded from the given one when it is first used."""
+    assert keys.sender and keys.receiver
+    return OtKeys(keys.session, SilentSender(keys.sender), SilentReceiver(keys.receiver))
+
+
+class _End(ABC):
+    """The schedule of rounds and groups, which both ends follow."""
+
+    def __init__(self) -> None:
+        from veilml_core.ot import silent_kernels  # Numba takes most of a second to import
+
+        self._kernels = silent_kernels
+        self._next_group: int | None = None
+
+    @abstractmethod
+    def _first_seed(self, channel: Channel) -> Blocks: ...
+
+    @abstractmethod
+    def _round_key(self, channel: Channel) -> bytes: ...
+
+    @abstractmethod
+    def _make_group(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
+        """Fill in the leaves [node, tree, 2] from the trees' OTs [level, tree, 2]."""
+
+    def _keys(self, channel: Channel, count: int) -> Blocks:
+        keys = np.empty((-(-count // GROUP_OTS), GROUP_OTS, 2), np.uint64)
+        rest = keys
+        while len(rest):
+            if self._next_group is None:
+                self._begin_round(channel, self._first_seed(channel))
+            elif self._next_group == _GROUPS - _SEED_GROUPS:
+                seed = np.empty((_SEED_GROUPS, GROUP_OTS, 2), np.uint64)
+                self._fill(channel, seed)
+                self._begin_round(channel, seed.reshape(-1, 2))
+            assert self._next_group is not None
+            usable = _GROUPS - _SEED_GROUPS - self._next_group
+            self._fill(channel, rest[:usable])
+            rest = rest[usable:]
+        return keys.reshape(-1, 2)
+
+    def _begin_round(self, channel: Channel, seed: Blocks) -> None:
+        self._table = seed[:TABLE_KEYS]
+        self._tree_keys = seed[TABLE_KEYS:SEED_OTS].reshape(_GROUPS, DEPTH, GROUP_TREES, 2)
+        self._permutation = Permutation(self._round_key(channel))
+        self._next_group = 0
+
+    def _fill(self, channel: Channel, groups: Blocks) -> None:
+        assert self._next_group is not None
+        span = slice(self._next_group, self._next_group + len(groups))
+        self._next_group = span.stop
+        for tree_keys, group in zip(self._tree_keys[span], groups, strict=True):
+            self._make_group(channel, tree_keys, group.reshape(-1, GROUP_TREES, 2))
+        channel.flush()  # so that the receiver grows its trees meanwhile
+        self._kernels.add_code(groups.reshape(-1, 2), self._table, _code()[span].reshape(-1, TAPS))
+
+    def _grow(self, leaves: Blocks, after_level: Callable[[int, Blocks], None]) -> None:
+        """Split the first two nodes down to the leaves. `after_level` gets the left children's XOR."""
+        nodes, mixed = (
+            leaves.reshape(len(leaves), -1),
+            np.empty((len(leaves) // 2, 2 * GROUP_TREES), np.uint64),
+        )
+        for level in range(1, DEPTH):
+            parents = mixed[: 1 << level]
+            self._kernels.mix(nodes, parents)
+            left_sums = self._kernels.split(nodes, parents, self._permutation(parents))
+            after_level(level, left_sums.reshape(-1, 2))
+        leaves[..., 0] &= _ALL_BUT_CHOICE
+
+
+class SilentSender(_End):
+    def __init__(self, seeder: OtSender) -> None:
+        super().__init__()
+        self._seeder, self.delta = seeder, seeder.delta
+
+    def extend(self, channel: Channel, count: int) -> HolderPool:
+        return HolderPool(self._keys(channel, count), self.delta)
+
+    def _first_seed(self, channel: Channel) -> Blocks:
+        (keys,) = self._seeder.extend(channel, SEED_OTS).take(SEED_OTS)
+        keys[:, 0] &= _ALL_BUT_CHOICE
+        return keys
+
+    def _round_key(self, channel: Channel) -> bytes:
+        key = os.urandom(BLOCK)
+        channel.send(key)
+        return key
+
+    def _make_group(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
+        """Each level's nodes XOR to delta. Its left sum is sent under an OT's key, so the receiver gets the
+        left sum or the right one, and never both."""
+        roots = as_blocks(os.urandom(GROUP_TREES * BLOCK), GROUP_TREES)
+        leaves[:2] = self.delta.pair(roots)
+        left_sums = np.empty_like(tree_keys)
+        left_sums[0] = roots
+        self._grow(leaves, left_sums.__setitem__)
+        channel.send((left_sums ^ tree_keys).tobytes())
+
+
+class SilentReceiver(_End):
+    def __init__(self, seeder: OtReceiver) -> None:
+        super().__init__()
+        self._seeder = seeder
+
+    def extend(self, channel: Channel, count: int) -> ChooserPool:
+        keys = self._keys(channel, count)
+        return ChooserPool(keys, keys.view(np.uint8)[:, 0] & 1)
+
+    def _first_seed(self, channel: Channel) -> Blocks:
+        keys, choices = self._seeder.extend(channel, SEED_OTS).take(SEED_OTS)
+        keys[:, 0] = keys[:, 0] & _ALL_BUT_CHOICE | choices
+        return keys
+
+    def _round_key(self, channel: Channel) -> bytes:
+        return bytes(channel.receive(BLOCK))
+
+    def _make_group(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
+        """Every node equals the sender's, but for one in each tree, which is off by delta."""
+        # The sender's left sum where the OT's choice is 0, and that xor delta where it is 1.
+        wanted_sums = as_blocks(channel.receive(tree_keys.nbytes), DEPTH, GROUP_TREES) ^ tree_keys
+        # The node that is off by delta goes left on a choice of 1. Its turns spell its number.
+        turns = (~tree_keys[..., 0] & 1).astype(np.intp) << np.arange(DEPTH)[:, None]
+        paths = np.cumsum(turns, axis=0)
+
+        def correct(level: int, left_sums: Blocks) -> None:
+            self._kernels.correct_children(
+                leaves, paths[level - 1], 1 << level, left_sums, wanted_sums[level]
+            )
+
+        leaves[:2] = wanted_sums[0]
+        self._grow(leaves, correct)
+        leaves[paths[-1], np.arange(GROUP_TREES), 0] |= np.uint64(1)
