@@ -8,6 +8,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def veilml_home(tmp_path_factory):
+    """Joining a job leaves a receipt, which must not land in the developer's own folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VEILML_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder that holds the public `data/` and `pmml/` collections."""

@@ -42,6 +42,7 @@ class Reason(Enum):
     TABLE_KEY_RETIRED = "FAILED_PRECONDITION", "Fetch a new encrypted table, and try again."
     JOB_NOT_FOUND = "NOT_FOUND", "`veilml cluster list` shows your jobs."
     JOB_STATE = "FAILED_PRECONDITION", "`veilml cluster status` shows where the job stands."
+    WRONG_RECEIPT = "FAILED_PRECONDITION", "Bring it from where you joined, with `veilml cluster receipt`."
     TERMS_DIFFER = "FAILED_PRECONDITION", "Propose the job again."
     ROWS_DIFFER = "FAILED_PRECONDITION", "Align the owners' rows by id, in one order, and join again."
     UNKNOWN_PEER = "FAILED_PRECONDITION", "Use two servers whose operators have peered them."

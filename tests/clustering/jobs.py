@@ -4,9 +4,12 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import pytest
 
 import veilml
 from tests.core.integer_kmeans import integer_kmeans
+from veilml import VeilError
+from veilml_common.transport.status import translated
 
 SQUARE = {"x": (0, 10), "y": (0, 10)}
 
@@ -46,6 +49,18 @@ def assert_exact(result, labels, rows, first):
     )
     assert np.array_equal(result.cluster_centers_, terms.grid.decode(centroids))
     assert np.array_equal(labels, expected) and result.n_iter_ == iterations
+
+
+def upload(server, header, *chunks):
+    """A share as the test spells it, past the SDK's checks."""
+    data = [np.asarray(chunk, "<u8").tobytes() for chunk in chunks]
+    return server.upload(header, lambda: data, sum(map(len, data)))
+
+
+def reason(action):
+    with pytest.raises(VeilError) as caught, translated():
+        action()
+    return caught.value.reason
 
 
 def sql(stack, query, *values):

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 import veilml
-from tests.clustering.jobs import SQUARE, points, propose, sql, start, stored_share
+from tests.clustering.jobs import SQUARE, points, propose, sql, start, stored_share, upload
 from veilml import InputError, KMeans, Reason, VeilError
+from veilml.clustering.proposal import make_terms
 from veilml.clustering.server import Server
 from veilml_common.jobs import terms_digest
 from veilml_protos.clustering_pb2 import JoinJobHeader
@@ -19,7 +20,7 @@ def erin(pair):
 
 
 def terms_of(owner, servers=("north", "south")):
-    return KMeans(2).terms(SQUARE, [owner.account], servers=servers, proposer=owner.account, days=1)
+    return make_terms(KMeans(2), SQUARE, [owner.account], servers=servers, proposer=owner.account, days=1)
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,23 @@ def test_bad_rows_are_refused_before_any_share_leaves(pair, erin, rows, words):
         ({}, {"bounds": {}}, "needs a column"),
         ({}, {"bounds": {"x": (0, 1), "X": (0, 1)}}, "name of its own"),
         ({}, {"bounds": {"x": (0, 1), "y": (0, 1e9)}}, "rounded away"),
+        ({"epsilon": 0}, {}, "epsilon must be"),
+        ({"epsilon": float("nan")}, {}, "epsilon must be"),
+        ({"epsilon": 1, "delta": 0}, {}, "delta must be"),
+        ({"delta": 1e-6}, {}, "needs an epsilon"),
+        ({"epsilon": 1, "n_init": 2}, {}, "one run"),
+        ({"epsilon": 1, "tol": 0.1}, {}, "no tol"),
+        ({"epsilon": 1, "show_inertia": True}, {}, "no inertia"),
+        ({"epsilon": 1, "n_clusters": 1, "init": [[1, 1]]}, {}, "no given start"),
+        ({"epsilon": 1}, {"z_scores": "0" * 16}, "void differential privacy"),
+        ({"standardize": True}, {"z_scores": "0" * 16}, "Choose one"),
+        ({}, {"fill": {"x": 11}}, "within its bounds"),
+        ({}, {"fill": {"z": 1}}, "no bounds or categories"),
+        ({}, {"weights": {"x": 0}}, "above 0"),
+        ({}, {"weights": {"x": "heavy"}}, "must be a number"),
+        ({}, {"categories": {"x": ["a"]}}, "either bounds or"),
+        ({}, {"categories": {"c": ["a", "A"]}}, "must differ"),
+        ({}, {"categories": {"c": ["a"]}, "fill": {"c": "b"}}, "not one of its categories"),
         ({}, {"owners": []}, "owners"),
         ({}, {"owners": ["erin", "Erin"]}, "once"),
         ({}, {"owners": {"erin": ["x"]}}, "No owner holds the column 'y'"),
@@ -89,15 +107,17 @@ def test_an_unknown_peer(alice):
 
 def test_terms_that_differ_stop_the_owner_and_failing_that_the_servers(pair, alice):
     terms, servers = terms_of(alice), [Server(client) for client in alice.clients]
-    both = terms.to_bytes(), replace(terms, min_cluster_size=1).to_bytes()
+    both = terms.to_bytes(), replace(terms, bits=12).to_bytes()
     for server, own in zip(servers, both, strict=True):
         server.propose(own, b"")
     with pytest.raises(VeilError, match="different terms"):
         alice.join(terms.id, points(10))
     assert not any(stored_share(stack, terms) for stack in pair.stacks)
     for server, own in zip(servers, both, strict=True):
-        header = JoinJobHeader(id=terms.id, terms_digest=terms_digest(own), rows=10, tag=bytes(16))
-        server.upload(header, np.zeros((3, 10), np.uint64), lambda _: None)
+        header = JoinJobHeader(
+            id=terms.id, terms_digest=terms_digest(own), rows=10, tag=bytes(16), seed=bytes(32)
+        )
+        upload(server, header, np.zeros((3, 10)))
     for server in servers:
         with pytest.raises(VeilError, match="different terms"):
             list(server.watch(terms.id, threading.Event()))
@@ -108,6 +128,8 @@ def test_terms_that_differ_stop_the_owner_and_failing_that_the_servers(pair, ali
     [
         ({}, 29, Reason.MALFORMED_MESSAGE),
         ({}, 31, Reason.MALFORMED_MESSAGE),
+        ({"seed": b""}, 30, Reason.UNSUPPORTED_VERSION),
+        ({"seed": b"short"}, 30, Reason.MALFORMED_MESSAGE),
         ({"tag": b""}, 30, Reason.MALFORMED_MESSAGE),
         ({"terms_digest": bytes(32)}, 30, Reason.TERMS_DIFFER),
         ({"rows": 2**63}, 30, Reason.TOO_LARGE),
@@ -119,8 +141,8 @@ def test_the_store_checks_uploads_itself(erin, changes, words, reason):
     job = propose([erin])
     header = {"id": job.id, "terms_digest": terms_digest(job.terms.to_bytes()), "rows": 10, "tag": bytes(16)}
     with pytest.raises(VeilError) as caught:
-        Server(erin.clients[0]).upload(
-            JoinJobHeader(**header | changes), np.zeros(words, np.uint64), lambda _: None
+        upload(
+            Server(erin.clients[0]), JoinJobHeader(**header | {"seed": bytes(32)} | changes), np.zeros(words)
         )
     assert caught.value.reason is reason and erin.cancel(job).rows == {}
 

@@ -6,11 +6,10 @@ import pytest
 from cryptography import x509
 
 import veilml
-from tests.clustering.jobs import SQUARE, finish, points, propose, sql, start, stored_share
+from tests.clustering.jobs import SQUARE, finish, points, propose, reason, sql, start, stored_share
 from tests.servers import eventually
 from veilml import Reason, VeilError
 from veilml.clustering.server import Server
-from veilml_common.transport.status import translated
 from veilml_protos import job_store_pb2, peer_pb2
 from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
 from veilml_protos.peer_pb2_grpc import PeerServiceStub
@@ -18,12 +17,6 @@ from veilml_services.common.tls import Identity
 from veilml_services.initialise import initialise
 from veilml_services.runner.jobs.peer import load_peers
 from veilml_services.settings import RunnerSettings
-
-
-def reason(action):
-    with pytest.raises(VeilError) as caught, translated():
-        action()
-    return caught.value.reason
 
 
 def on_disk(stack):
@@ -78,9 +71,9 @@ def test_only_owners_get_a_result_and_only_their_own_labels(register, alice, bob
     alice.join(job, points(20))
     bob.join(job, points(7))
     alice.result(job)
-    assert [len(piece.labels) for piece in Server(bob.clients[0]).result(job.id, 0)] == [7]
-    assert reason(lambda: Server(proposer.clients[0]).result(job.id, 0)) is Reason.FORBIDDEN
-    assert reason(lambda: Server(stranger.clients[0]).result(job.id, 0)) is Reason.JOB_NOT_FOUND
+    assert len(bob.result(job).labels_) == 7
+    assert reason(lambda: Server(proposer.clients[0]).result(job.id, 0, list)) is Reason.FORBIDDEN
+    assert reason(lambda: Server(stranger.clients[0]).result(job.id, 0, list)) is Reason.JOB_NOT_FOUND
     for action in (stranger.status, stranger.result, stranger.cancel):
         assert reason(lambda action=action: action(job)) is Reason.JOB_NOT_FOUND
     assert stranger.jobs() == [] and [(own.id, own.state) for own in proposer.jobs()] == [(job.id, "done")]

@@ -44,8 +44,8 @@ def number(first, second):
 
 
 def opened(summaries, tables):
-    centroids, blank, iterations = summaries[0].open(summaries[1])
-    return centroids.astype(np.int64), tables[0].labels ^ tables[1].labels, iterations, blank
+    summary, labels = summaries[0].open(summaries[1]), tables[0].labels ^ tables[1].labels
+    return summary.centroids.astype(np.int64), labels, summary.iterations, summary.blank
 
 
 def cluster(rows, clusters, start=None, log=None, shards=LocalShards, **parameters):

@@ -7,15 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from tests.clustering.jobs import upload
 from tests.privacy.protocol import NAME, PASSWORD, ROUTES, Published, Tap, new_account
 from tests.robustness.calls import METHODS, check_memory, path_of, ports, send
 from tests.robustness.messages import Messages, parse
 from tests.servers import eventually
 from tests.services.wire import Caller
-from veilml.clustering.kmeans import KMeans
+from veilml.clustering.methods import KMeans
+from veilml.clustering.proposal import make_terms
 from veilml.clustering.server import Server
 from veilml.local.pair import NAMES
-from veilml_common.jobs import TAG_BYTES, terms_digest, uploads_digest
+from veilml_common.jobs import SEED_BYTES, TAG_BYTES, terms_digest, uploads_digest
 from veilml_common.transport.channels import MAX_MESSAGE_BYTES
 from veilml_core.clustering.grid import split, with_norms
 from veilml_core.errors import Reason, VeilError
@@ -69,15 +71,19 @@ class Scene:
             owner.account,
             *([new_account(self.published.stack).account] * (self.method.name == "JoinJob")),
         ]
-        terms = KMeans(2).terms(
-            {"x": (0, 1), "y": (0, 1)}, owners, servers=NAMES, proposer=owner.account, days=1
+        terms = make_terms(
+            KMeans(2), {"x": (0, 1), "y": (0, 1)}, owners, servers=NAMES, proposer=owner.account, days=1
         )
         server.propose(terms.to_bytes(), b"")
         header = JoinJobHeader(
-            id=terms.id, terms_digest=terms_digest(terms.to_bytes()), rows=20, tag=bytes(TAG_BYTES)
+            id=terms.id,
+            terms_digest=terms_digest(terms.to_bytes()),
+            rows=20,
+            tag=bytes(TAG_BYTES),
+            seed=bytes(SEED_BYTES),
         )
         values = terms.grid.encode(np.linspace(0, 1, 40).reshape(20, 2), [0, 1])
-        job = server.upload(header, split(with_norms(values))[0], lambda _: None)
+        job = upload(server, header, split(with_norms(values))[0])
         self.messages.learn(job_id=terms.id, job_ids=terms.id, peer=NAMES[0], version=1)
         self.messages.learn(uploads_digest=uploads_digest(job.uploads))
 

@@ -8,7 +8,10 @@ if TYPE_CHECKING:
     from veilml.client import Client as Client
     from veilml.client import connect as connect
     from veilml.clustering.client import ClusterClient as ClusterClient
-    from veilml.clustering.kmeans import KMeans as KMeans
+    from veilml.clustering.methods import Describe as Describe
+    from veilml.clustering.methods import Hierarchy as Hierarchy
+    from veilml.clustering.methods import KMeans as KMeans
+    from veilml.clustering.result import load_result as load_result
     from veilml.evaluation import evaluate as evaluate
     from veilml.importers import load_model as load_model
     from veilml.local.pair import local_pair as local_pair
@@ -26,8 +29,10 @@ _HOMES = {
     "Classifier": "veilml.classifier",
     "Client": "veilml.client",
     "ClusterClient": "veilml.clustering.client",
+    "Describe": "veilml.clustering.methods",
+    "Hierarchy": "veilml.clustering.methods",
     "InputError": "veilml_core.errors",
-    "KMeans": "veilml.clustering.kmeans",
+    "KMeans": "veilml.clustering.methods",
     "Model": "veilml.model",
     "Reason": "veilml_core.errors",
     "Token": "veilml.token",
@@ -35,6 +40,7 @@ _HOMES = {
     "connect": "veilml.client",
     "evaluate": "veilml.evaluation",
     "load_model": "veilml.importers",
+    "load_result": "veilml.clustering.result",
     "local_pair": "veilml.local.pair",
     "local_stack": "veilml.local.stack",
     "preview": "veilml.publishing",

@@ -8,7 +8,8 @@ from veilml_core.clustering.assigning import Tallies
 from veilml_core.clustering.circuits import Pair, added, below, compute, xored
 from veilml_core.clustering.conversions import widen
 from veilml_core.clustering.setting import Setting
-from veilml_core.clustering.state import ITERATION_RING, FinishedRun, Run, Summary
+from veilml_core.clustering.state import ITERATION_RING, FinishedRun, Run
+from veilml_core.clustering.summary import Summary
 from veilml_core.garbling.gates import Gates, Wires
 from veilml_core.party import Party
 from veilml_core.ring import XOR, Bits, Elements, ring
@@ -53,20 +54,36 @@ def keep_better(party: Party, setting: Setting, best: FinishedRun, new: Finished
     return FinishedRun(centroids, small, iterations, wide.add(best.cost, gained[0]))
 
 
-def summarize(party: Party, setting: Setting, best: FinishedRun, tallies: Tallies) -> Summary:
-    """Shares of what the owners get, from the tallies of the final labels. Neither side learns anything."""
-    counts = ring(setting.count_width).to_bits(tallies.counts)
-    shown, blank = compute(party, partial(_blank_small, setting), counts, best.centroids, best.small)
-    return Summary(shown, blank, best.iterations)
+def summarize(
+    party: Party, setting: Setting, best: FinishedRun, tallies: Tallies, norms: Elements
+) -> Summary:
+    """Shares of what the owners get, from the final labels' tallies and the rows' total squared norm.
+
+    Neither side learns anything, and the summary holds no share of what the terms do not show.
+    """
+    wide, counts = setting.inertia_ring, ring(setting.count_width).to_bits(tallies.counts)
+    inputs = [counts, best.centroids, best.small]
+    if setting.show_inertia:
+        inputs.append(wide.to_bits(wide.add(norms, cost(party, setting, best.centroids, tallies))))
+    centroids, blank, sizes, *inertia = compute(party, partial(_blank_small, setting), *inputs)
+    return Summary.from_bits(
+        centroids,
+        blank,
+        best.iterations,
+        sizes if setting.show_sizes else None,
+        inertia[0] if inertia else None,
+    )
 
 
 def _blank_small(
-    setting: Setting, gates: Gates, counts: Pair, centroids: Pair, was_small: Pair
+    setting: Setting, gates: Gates, counts: Pair, centroids: Pair, was_small: Pair, *inertia: Pair
 ) -> list[Wires]:
-    """The centroids with zeros for blank clusters, and which those are.
+    """The centroids, which clusters are blank, the sizes and any inertia. Blank clusters get zeros.
 
     A cluster is blank if it is small now, or was when its centroid was computed.
     """
-    is_small = below(gates, added(gates, counts), setting.min_cluster_size)
+    sizes = added(gates, counts)
+    is_small = below(gates, sizes, setting.min_cluster_size)
     shown = gates.and_(gates.not_(is_small), gates.not_(xored(was_small)))
-    return [gates.and_(shown[:, None], xored(centroids)), gates.not_(shown)]
+    outputs = [gates.and_(shown[:, None], xored(centroids)), gates.not_(shown), gates.and_(shown, sizes)]
+    return outputs + [added(gates, shares) for shares in inertia]

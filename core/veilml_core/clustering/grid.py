@@ -14,38 +14,50 @@ from veilml_core.symmetric import Stream
 DEFAULT_BITS = 16
 MIN_BITS, MAX_BITS = 8, 24
 _COLUMN_BITS = 13  # rounding then moves a centroid by under 1e-4 of its column's range
+_FEWEST_COLUMN_BITS = 8  # with fewer, a column is as good as rounded away
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Columns share one step, since scaling them apart changes the metric; `standardize` asks for that."""
+    """Fixed point in which distances are those that the job asks for, so one step is as long in any column.
+
+    A difference in a column is multiplied by its weight, and with `standardize` divided by its range.
+    """
 
     bounds: tuple[tuple[float, float], ...]
     bits: int
     standardize: bool = False
+    weights: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         for low, high in self.bounds:
-            if not (low < high and math.isfinite(high - low)):
+            if not (low <= high and math.isfinite(high - low)):
                 raise InputError(f"The bounds ({low}, {high}) are not two finite numbers, the lower first.")
-            if math.ulp(max(abs(low), abs(high))) > (high - low) / (1 << _COLUMN_BITS):
+            if low < high and math.ulp(max(abs(low), abs(high))) > (high - low) / (1 << _COLUMN_BITS):
                 hint = "Subtract an offset from the column."
                 raise InputError(f"The bounds ({low}, {high}) are too close for 64-bit floats.", hint)
         if not self.bounds or not MIN_BITS <= self.bits <= MAX_BITS:
             raise InputError(f"A job needs a column, and {MIN_BITS} to {MAX_BITS} bits for a coordinate.")
+        with np.errstate(all="ignore"):
+            if not (np.isfinite(self.steps) & (self.steps > 0)).all():
+                raise InputError("The bounds and weights are too extreme for 64-bit floats.", "Rescale them.")
 
     @classmethod
-    def fitting(cls, bounds: tuple[tuple[float, float], ...], standardize: bool = False) -> "Grid":
+    def fitting(
+        cls,
+        bounds: tuple[tuple[float, float], ...],
+        standardize: bool = False,
+        weights: tuple[float, ...] | None = None,
+    ) -> "Grid":
         """The default grid, made finer where the narrowest column would lose accuracy."""
-        default = cls(bounds, DEFAULT_BITS, standardize)
-        ratio = float((default.steps * default.top / default.spans).max())
-        bits = max(DEFAULT_BITS, _COLUMN_BITS + math.ceil(min(math.log2(ratio), 64)))
-        if bits > MAX_BITS:
+        ratio = cls(bounds, DEFAULT_BITS, standardize, weights).range_ratio
+        if ratio > 1 << MAX_BITS - _FEWEST_COLUMN_BITS:
             raise InputError(
                 f"One column's range is {ratio:.3g} times another's, so the smaller would be rounded away.",
-                "Standardize the columns, rescale them, or choose the bits yourself to accept the loss.",
+                "Standardize the columns, weight them, or choose the bits yourself to accept the loss.",
             )
-        return cls(bounds, bits, standardize)
+        wanted = _COLUMN_BITS + math.ceil(math.log2(ratio))
+        return cls(bounds, min(MAX_BITS, max(DEFAULT_BITS, wanted)), standardize, weights)
 
     @property
     def top(self) -> int:
@@ -60,8 +72,36 @@ class Grid:
         return np.array([high - low for low, high in self.bounds], np.float64)
 
     @cached_property
+    def scales(self) -> NDArray[np.float64]:
+        """The difference in each column that counts as a distance of 1."""
+        ranges = np.where(self.standardize & (self.spans > 0), self.spans, 1.0)
+        return ranges if self.weights is None else ranges / self.weights
+
+    @cached_property
+    def lengths(self) -> NDArray[np.float64]:
+        """Each column's range, as a distance."""
+        return self.spans / self.scales
+
+    @property
+    def range_ratio(self) -> float:
+        """The longest range over the shortest, leaving out constant columns."""
+        varying = self.lengths[self.lengths > 0]
+        return float(varying.max()) / float(varying.min()) if len(varying) else 1.0
+
+    @property
+    def longest(self) -> float:
+        """The distance that the grid spans."""
+        return float(self.lengths.max()) or 1.0
+
+    @cached_property
     def steps(self) -> NDArray[np.float64]:
-        return (self.spans if self.standardize else np.full(len(self.spans), self.spans.max())) / self.top
+        """One step, in each column's own units."""
+        return self.scales * self.longest / self.top
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """Where each column's upper bound falls."""
+        return tuple(int(steps) for steps in np.rint(self.spans / self.steps))
 
     def encode(self, rows: NDArray[np.float64], columns: list[int] | slice = slice(None)) -> Words:
         """[column, row] from [row, column]. An owner of some columns gives their positions."""

@@ -14,7 +14,8 @@ from veilml_core.clustering.points import Points, to_points
 from veilml_core.clustering.seeding import seed
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.shards import Shards
-from veilml_core.clustering.state import START, Checkpoint, Run, Summary
+from veilml_core.clustering.state import START, Checkpoint, Run
+from veilml_core.clustering.summary import Summary
 from veilml_core.clustering.updating import update
 from veilml_core.products import Words
 from veilml_core.ring import Bits, Elements, ring
@@ -40,8 +41,8 @@ class Lloyd:
     def finish(self, state: Checkpoint) -> Summary:
         """Label the rows by the best run's centroids, and return this side's share of the summary."""
         assert state.best
-        tallies, _ = self.label(state.best.centroids)
-        return self._peers.run(finishing.summarize, self._setting, state.best, tallies)
+        tallies, norms = self.label(state.best.centroids)
+        return self._peers.run(finishing.summarize, self._setting, state.best, tallies, norms)
 
     def assign(self, centroids: Bits) -> Tallies:
         """One pass over all rows."""

@@ -15,6 +15,24 @@ MAX_ROWS = 1 << 27
 MAX_CELLS = 1 << 32  # rows times columns
 MAX_ITER = 10_000
 MAX_N_INIT = 100
+MAX_PRIVATE_ITER = 100  # with the least epsilon, noisy sums then still fit in a word
+MIN_EPSILON, MAX_EPSILON = 0.001, 100
+MIN_DELTA, MAX_DELTA = 1e-30, 0.01
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """A differential privacy guarantee, for tables that differ in one row's values."""
+
+    epsilon: float
+    delta: float
+    extents: tuple[int, ...]  # each column's upper bound on the grid
+
+    def __post_init__(self) -> None:
+        if not MIN_EPSILON <= self.epsilon <= MAX_EPSILON:
+            raise InputError(f"epsilon must be from {MIN_EPSILON} to {MAX_EPSILON}, not {self.epsilon}.")
+        if not MIN_DELTA <= self.delta <= MAX_DELTA:
+            raise InputError(f"delta must be from {MIN_DELTA} to {MAX_DELTA}, not {self.delta}.")
 
 
 @dataclass(frozen=True)
@@ -31,6 +49,11 @@ class Setting:
     min_cluster_size: int = 5
     base: int = DEFAULT_BASE
     route: Route | None = None
+    show_sizes: bool = False
+    show_inertia: bool = False
+    gives_labels: bool = True
+    merge_small: bool = False  # the clusters are a hierarchy's leaves
+    privacy: Privacy | None = None
 
     def __post_init__(self) -> None:
         for name, value, low, high in [
@@ -38,7 +61,7 @@ class Setting:
             ("number of columns", self.columns, 1, MAX_COLUMNS),
             ("number of clusters times columns", self.n_clusters * self.columns, 1, MAX_COORDINATES),
             ("number of bits", self.bits, MIN_BITS, MAX_BITS),
-            ("number of iterations", self.max_iter, 1, MAX_ITER),
+            ("number of iterations", self.max_iter, 1, MAX_PRIVATE_ITER if self.privacy else MAX_ITER),
             ("number of runs", self.n_init, 1, MAX_N_INIT),
             ("minimum cluster size", self.min_cluster_size, 1, MAX_ROWS),
             ("tolerance in steps", self.tol_steps, 0, (1 << min(self.bits, MAX_BITS)) - 1),

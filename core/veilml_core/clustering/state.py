@@ -1,39 +1,11 @@
-"""One server's shares between iterations and at the end, and their stored forms."""
+"""One server's shares between iterations."""
 
-import io
-from dataclasses import dataclass, fields
-from typing import Self
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import dataclass
 
 from veilml_core.clustering.setting import MAX_ITER
-from veilml_core.errors import Reason, VeilError
-from veilml_core.products import Words
 from veilml_core.ring import Bits, Elements, ring
 
-FORMAT_VERSION = 1
 ITERATION_RING = ring(MAX_ITER.bit_length())
-
-
-@dataclass(frozen=True, repr=False)
-class _Record:
-    """A version byte, then each field in order as a .npy array."""
-
-    def to_bytes(self) -> bytes:
-        out = io.BytesIO()
-        out.write(bytes([FORMAT_VERSION]))
-        for field in fields(self):
-            np.save(out, getattr(self, field.name), allow_pickle=False)
-        return out.getvalue()
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        source = io.BytesIO(data)
-        if source.read(1) != bytes([FORMAT_VERSION]):
-            raise VeilError(Reason.UNSUPPORTED_VERSION, "A job's record comes from a newer veilml.")
-        arrays = [np.load(source, allow_pickle=False) for _ in fields(cls)]
-        return cls(*[array if array.ndim else array.item() for array in arrays])
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,18 +39,3 @@ class Checkpoint:
 
 
 START = Checkpoint(0, 0, None, None)
-
-
-@dataclass(frozen=True, repr=False)
-class Summary(_Record):
-    """XOR shares of what every owner gets."""
-
-    centroids: Bits  # [bit, cluster, column]
-    blank: Bits
-    iterations: Bits
-
-    def open(self, other: "Summary") -> tuple[Words, NDArray[np.bool_], int]:
-        """The centroids on the grid, which of them are blank, and the best run's iterations."""
-        words = ring(64)
-        centroids = words.from_bits(self.centroids ^ other.centroids)
-        return centroids, self.blank != other.blank, int(words.from_bits(self.iterations ^ other.iterations))

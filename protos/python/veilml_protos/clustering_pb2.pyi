@@ -18,6 +18,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class _JobState:
@@ -86,38 +91,82 @@ class JobTerms(_message.Message):
     PROPOSER_FIELD_NUMBER: _builtins.int
     OWNERS_FIELD_NUMBER: _builtins.int
     COLUMNS_FIELD_NUMBER: _builtins.int
+    STANDARDIZE_FIELD_NUMBER: _builtins.int
+    BITS_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    Z_SCORES_FIELD_NUMBER: _builtins.int
+    K_MEANS_FIELD_NUMBER: _builtins.int
+    HIERARCHY_FIELD_NUMBER: _builtins.int
+    DESCRIBE_FIELD_NUMBER: _builtins.int
     CLUSTERS_FIELD_NUMBER: _builtins.int
     MAX_ITERATIONS_FIELD_NUMBER: _builtins.int
     TOLERANCE_FIELD_NUMBER: _builtins.int
     RUNS_FIELD_NUMBER: _builtins.int
     MIN_CLUSTER_SIZE_FIELD_NUMBER: _builtins.int
-    STANDARDIZE_FIELD_NUMBER: _builtins.int
-    BITS_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     ROUTE_FIELD_NUMBER: _builtins.int
     GIVEN_START_FIELD_NUMBER: _builtins.int
-    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """1."""
+    """2. Version 1 knew only k-means, and has the deprecated fields in place of `parameters`."""
     id: _builtins.str
     """16 random hexadecimal digits, in lower case."""
     proposer: _builtins.str
-    clusters: _builtins.int
-    max_iterations: _builtins.int
-    tolerance: _builtins.float
-    """A run ends when no coordinate moves by more than this fraction of the widest range."""
-    runs: _builtins.int
-    min_cluster_size: _builtins.int
     standardize: _builtins.bool
-    """Whether each column's range counts as 1."""
+    """Whether each column's range, from its bounds, counts as 1."""
     bits: _builtins.int
     """The bits of a coordinate."""
-    base: _builtins.int
-    """N of the 1-out-of-N multiplication."""
-    route: _builtins.str
-    """"garbled" or "lookups"; empty to choose from the sizes."""
-    given_start: _builtins.bool
-    """Whether the proposer supplies the first centroids, as shares. Otherwise seeding is k-means++."""
+    z_scores: _builtins.str
+    """The id of a describe job. Each owner takes the columns' deviations, and any fills that the columns
+    do not state, from its own result of that job, so that no server learns them.
+    """
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def clusters(self) -> _builtins.int: ...
+    @clusters.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def clusters(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def max_iterations(self) -> _builtins.int: ...
+    @max_iterations.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def max_iterations(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def tolerance(self) -> _builtins.float: ...
+    @tolerance.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def tolerance(self, value: _builtins.float) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def runs(self) -> _builtins.int: ...
+    @runs.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def runs(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def min_cluster_size(self) -> _builtins.int: ...
+    @min_cluster_size.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def min_cluster_size(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def base(self) -> _builtins.int: ...
+    @base.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def base(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def route(self) -> _builtins.str: ...
+    @route.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def route(self, value: _builtins.str) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def given_start(self) -> _builtins.bool: ...
+    @given_start.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def given_start(self, value: _builtins.bool) -> None: ...
     @_builtins.property
     def servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The two deployments' names. The first one's runner leads."""
@@ -130,6 +179,12 @@ class JobTerms(_message.Message):
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobColumn]: ...
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def k_means(self) -> Global___KMeansParameters: ...
+    @_builtins.property
+    def hierarchy(self) -> Global___HierarchyParameters: ...
+    @_builtins.property
+    def describe(self) -> Global___DescribeParameters: ...
     def __init__(
         self,
         *,
@@ -139,29 +194,204 @@ class JobTerms(_message.Message):
         proposer: _builtins.str = ...,
         owners: _abc.Iterable[_builtins.str] | None = ...,
         columns: _abc.Iterable[Global___JobColumn] | None = ...,
+        standardize: _builtins.bool = ...,
+        bits: _builtins.int = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        z_scores: _builtins.str = ...,
+        k_means: Global___KMeansParameters | None = ...,
+        hierarchy: Global___HierarchyParameters | None = ...,
+        describe: Global___DescribeParameters | None = ...,
         clusters: _builtins.int = ...,
         max_iterations: _builtins.int = ...,
         tolerance: _builtins.float = ...,
         runs: _builtins.int = ...,
         min_cluster_size: _builtins.int = ...,
-        standardize: _builtins.bool = ...,
-        bits: _builtins.int = ...,
         base: _builtins.int = ...,
         route: _builtins.str = ...,
         given_start: _builtins.bool = ...,
-        expire_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["describe", b"describe", "expire_time", b"expire_time", "hierarchy", b"hierarchy", "k_means", b"k_means", "parameters", b"parameters"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "bits", b"bits", "clusters", b"clusters", "columns", b"columns", "expire_time", b"expire_time", "given_start", b"given_start", "id", b"id", "max_iterations", b"max_iterations", "min_cluster_size", b"min_cluster_size", "owners", b"owners", "proposer", b"proposer", "route", b"route", "runs", b"runs", "servers", b"servers", "standardize", b"standardize", "tolerance", b"tolerance", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "bits", b"bits", "clusters", b"clusters", "columns", b"columns", "describe", b"describe", "expire_time", b"expire_time", "given_start", b"given_start", "hierarchy", b"hierarchy", "id", b"id", "k_means", b"k_means", "max_iterations", b"max_iterations", "min_cluster_size", b"min_cluster_size", "owners", b"owners", "parameters", b"parameters", "proposer", b"proposer", "route", b"route", "runs", b"runs", "servers", b"servers", "standardize", b"standardize", "tolerance", b"tolerance", "version", b"version", "z_scores", b"z_scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_parameters: _TypeAlias = _typing.Literal["k_means", "hierarchy", "describe"]  # noqa: Y015
+    _WhichOneofArgType_parameters: _TypeAlias = _typing.Literal["parameters", b"parameters"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_parameters) -> _WhichOneofReturnType_parameters | None: ...
 
 Global___JobTerms: _TypeAlias = JobTerms  # noqa: Y015
 
 @_typing.final
+class KMeansParameters(_message.Message):
+    """k-means. The fields are named as in docs/clustering.md."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    N_CLUSTERS_FIELD_NUMBER: _builtins.int
+    N_INIT_FIELD_NUMBER: _builtins.int
+    MAX_ITER_FIELD_NUMBER: _builtins.int
+    TOL_FIELD_NUMBER: _builtins.int
+    MIN_CLUSTER_SIZE_FIELD_NUMBER: _builtins.int
+    GIVEN_START_FIELD_NUMBER: _builtins.int
+    SHOW_SIZES_FIELD_NUMBER: _builtins.int
+    SHOW_INERTIA_FIELD_NUMBER: _builtins.int
+    EPSILON_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    ROUTE_FIELD_NUMBER: _builtins.int
+    n_clusters: _builtins.int
+    n_init: _builtins.int
+    """If absent, it follows from the job's size."""
+    max_iter: _builtins.int
+    """Absent only under differential privacy, where it then follows from the job's size."""
+    tol: _builtins.float
+    """A run ends when no coordinate moves by more than this fraction of the widest range."""
+    min_cluster_size: _builtins.int
+    given_start: _builtins.bool
+    """Whether the proposer supplies the first centroids, as shares."""
+    show_sizes: _builtins.bool
+    show_inertia: _builtins.bool
+    epsilon: _builtins.float
+    """Both are present under differential privacy."""
+    delta: _builtins.float
+    base: _builtins.int
+    """N of the 1-out-of-N multiplication."""
+    route: _builtins.str
+    """"garbled" or "lookups". If absent, it follows from the sizes and the link."""
+    def __init__(
+        self,
+        *,
+        n_clusters: _builtins.int = ...,
+        n_init: _builtins.int | None = ...,
+        max_iter: _builtins.int | None = ...,
+        tol: _builtins.float = ...,
+        min_cluster_size: _builtins.int = ...,
+        given_start: _builtins.bool = ...,
+        show_sizes: _builtins.bool = ...,
+        show_inertia: _builtins.bool = ...,
+        epsilon: _builtins.float | None = ...,
+        delta: _builtins.float | None = ...,
+        base: _builtins.int = ...,
+        route: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_epsilon", b"_epsilon", "_max_iter", b"_max_iter", "_n_init", b"_n_init", "_route", b"_route", "delta", b"delta", "epsilon", b"epsilon", "max_iter", b"max_iter", "n_init", b"n_init", "route", b"route"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_epsilon", b"_epsilon", "_max_iter", b"_max_iter", "_n_init", b"_n_init", "_route", b"_route", "base", b"base", "delta", b"delta", "epsilon", b"epsilon", "given_start", b"given_start", "max_iter", b"max_iter", "min_cluster_size", b"min_cluster_size", "n_clusters", b"n_clusters", "n_init", b"n_init", "route", b"route", "show_inertia", b"show_inertia", "show_sizes", b"show_sizes", "tol", b"tol"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
+    _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
+    _WhichOneofReturnType__epsilon: _TypeAlias = _typing.Literal["epsilon"]  # noqa: Y015
+    _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
+    _WhichOneofReturnType__max_iter: _TypeAlias = _typing.Literal["max_iter"]  # noqa: Y015
+    _WhichOneofArgType__max_iter: _TypeAlias = _typing.Literal["_max_iter", b"_max_iter"]  # noqa: Y015
+    _WhichOneofReturnType__n_init: _TypeAlias = _typing.Literal["n_init"]  # noqa: Y015
+    _WhichOneofArgType__n_init: _TypeAlias = _typing.Literal["_n_init", b"_n_init"]  # noqa: Y015
+    _WhichOneofReturnType__route: _TypeAlias = _typing.Literal["route"]  # noqa: Y015
+    _WhichOneofArgType__route: _TypeAlias = _typing.Literal["_route", b"_route"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delta) -> _WhichOneofReturnType__delta | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_iter) -> _WhichOneofReturnType__max_iter | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__n_init) -> _WhichOneofReturnType__n_init | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__route) -> _WhichOneofReturnType__route | None: ...
+
+Global___KMeansParameters: _TypeAlias = KMeansParameters  # noqa: Y015
+
+@_typing.final
+class HierarchyParameters(_message.Message):
+    """k-means into many leaves, with their sizes, over which each owner builds a Ward tree."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEAVES_FIELD_NUMBER: _builtins.int
+    N_INIT_FIELD_NUMBER: _builtins.int
+    MAX_ITER_FIELD_NUMBER: _builtins.int
+    MIN_CLUSTER_SIZE_FIELD_NUMBER: _builtins.int
+    EPSILON_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    ROUTE_FIELD_NUMBER: _builtins.int
+    leaves: _builtins.int
+    """If absent, it follows from the number of rows."""
+    n_init: _builtins.int
+    """The others are as in KMeansParameters."""
+    max_iter: _builtins.int
+    min_cluster_size: _builtins.int
+    epsilon: _builtins.float
+    delta: _builtins.float
+    base: _builtins.int
+    route: _builtins.str
+    def __init__(
+        self,
+        *,
+        leaves: _builtins.int | None = ...,
+        n_init: _builtins.int | None = ...,
+        max_iter: _builtins.int | None = ...,
+        min_cluster_size: _builtins.int = ...,
+        epsilon: _builtins.float | None = ...,
+        delta: _builtins.float | None = ...,
+        base: _builtins.int = ...,
+        route: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_epsilon", b"_epsilon", "_leaves", b"_leaves", "_max_iter", b"_max_iter", "_n_init", b"_n_init", "_route", b"_route", "delta", b"delta", "epsilon", b"epsilon", "leaves", b"leaves", "max_iter", b"max_iter", "n_init", b"n_init", "route", b"route"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_epsilon", b"_epsilon", "_leaves", b"_leaves", "_max_iter", b"_max_iter", "_n_init", b"_n_init", "_route", b"_route", "base", b"base", "delta", b"delta", "epsilon", b"epsilon", "leaves", b"leaves", "max_iter", b"max_iter", "min_cluster_size", b"min_cluster_size", "n_init", b"n_init", "route", b"route"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
+    _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
+    _WhichOneofReturnType__epsilon: _TypeAlias = _typing.Literal["epsilon"]  # noqa: Y015
+    _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
+    _WhichOneofReturnType__leaves: _TypeAlias = _typing.Literal["leaves"]  # noqa: Y015
+    _WhichOneofArgType__leaves: _TypeAlias = _typing.Literal["_leaves", b"_leaves"]  # noqa: Y015
+    _WhichOneofReturnType__max_iter: _TypeAlias = _typing.Literal["max_iter"]  # noqa: Y015
+    _WhichOneofArgType__max_iter: _TypeAlias = _typing.Literal["_max_iter", b"_max_iter"]  # noqa: Y015
+    _WhichOneofReturnType__n_init: _TypeAlias = _typing.Literal["n_init"]  # noqa: Y015
+    _WhichOneofArgType__n_init: _TypeAlias = _typing.Literal["_n_init", b"_n_init"]  # noqa: Y015
+    _WhichOneofReturnType__route: _TypeAlias = _typing.Literal["route"]  # noqa: Y015
+    _WhichOneofArgType__route: _TypeAlias = _typing.Literal["_route", b"_route"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delta) -> _WhichOneofReturnType__delta | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__leaves) -> _WhichOneofReturnType__leaves | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_iter) -> _WhichOneofReturnType__max_iter | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__n_init) -> _WhichOneofReturnType__n_init | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__route) -> _WhichOneofReturnType__route | None: ...
+
+Global___HierarchyParameters: _TypeAlias = HierarchyParameters  # noqa: Y015
+
+@_typing.final
+class DescribeParameters(_message.Message):
+    """The pooled count, mean and deviation of each column."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MIN_COUNT_FIELD_NUMBER: _builtins.int
+    min_count: _builtins.int
+    """A column with fewer values is blank."""
+    def __init__(
+        self,
+        *,
+        min_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_count", b"min_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeParameters: _TypeAlias = DescribeParameters  # noqa: Y015
+
+@_typing.final
 class JobColumn(_message.Message):
-    """A numeric column and its public bounds."""
+    """A column: numbers within public bounds, or one of some categories."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -169,11 +399,24 @@ class JobColumn(_message.Message):
     LOW_FIELD_NUMBER: _builtins.int
     HIGH_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    FILL_NUMBER_FIELD_NUMBER: _builtins.int
+    FILL_CATEGORY_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     low: _builtins.float
+    """0 and 1 for categories."""
     high: _builtins.float
     owner: _builtins.str
     """Who holds it. Empty in all columns where owners hold different rows."""
+    fill_number: _builtins.float
+    fill_category: _builtins.str
+    weight: _builtins.float
+    """Differences in this column are multiplied by it. 1 if absent."""
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each becomes a coordinate that is 0 or 1."""
+
     def __init__(
         self,
         *,
@@ -181,12 +424,23 @@ class JobColumn(_message.Message):
         low: _builtins.float = ...,
         high: _builtins.float = ...,
         owner: _builtins.str = ...,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
+        fill_number: _builtins.float = ...,
+        fill_category: _builtins.str = ...,
+        weight: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_weight", b"_weight", "fill", b"fill", "fill_category", b"fill_category", "fill_number", b"fill_number", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "low", b"low", "name", b"name", "owner", b"owner"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_weight", b"_weight", "categories", b"categories", "fill", b"fill", "fill_category", b"fill_category", "fill_number", b"fill_number", "high", b"high", "low", b"low", "name", b"name", "owner", b"owner", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__weight: _TypeAlias = _typing.Literal["weight"]  # noqa: Y015
+    _WhichOneofArgType__weight: _TypeAlias = _typing.Literal["_weight", b"_weight"]  # noqa: Y015
+    _WhichOneofReturnType_fill: _TypeAlias = _typing.Literal["fill_number", "fill_category"]  # noqa: Y015
+    _WhichOneofArgType_fill: _TypeAlias = _typing.Literal["fill", b"fill"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_fill) -> _WhichOneofReturnType_fill | None: ...
 
 Global___JobColumn: _TypeAlias = JobColumn  # noqa: Y015
 
@@ -203,6 +457,8 @@ class JobProgress(_message.Message):
     FRAMES_FIELD_NUMBER: _builtins.int
     ROUND_TRIPS_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    STEP_SECONDS_FIELD_NUMBER: _builtins.int
     phase: Global___JobPhase.ValueType
     run: _builtins.int
     """Counts from 1."""
@@ -214,6 +470,9 @@ class JobProgress(_message.Message):
     """Waits for an answer, one after another. Those of lanes that run side by side count once."""
     attempts: _builtins.int
     """How often the runners have met: more than 1 after a restart."""
+    steps: _builtins.int
+    """Seedings, iterations and ends of runs so far, and the mean time of one."""
+    step_seconds: _builtins.float
     def __init__(
         self,
         *,
@@ -224,10 +483,12 @@ class JobProgress(_message.Message):
         frames: _builtins.int = ...,
         round_trips: _builtins.int = ...,
         attempts: _builtins.int = ...,
+        steps: _builtins.int = ...,
+        step_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "bytes", b"bytes", "frames", b"frames", "iteration", b"iteration", "phase", b"phase", "round_trips", b"round_trips", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "bytes", b"bytes", "frames", b"frames", "iteration", b"iteration", "phase", b"phase", "round_trips", b"round_trips", "run", b"run", "step_seconds", b"step_seconds", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -270,20 +531,24 @@ class JobUpload(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     TAG_FIELD_NUMBER: _builtins.int
+    HAS_RECEIPT_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     rows: _builtins.int
     tag: _builtins.bytes
     """16 random bytes, equal in the two shares of one splitting. Servers pair only shares with equal tags."""
+    has_receipt: _builtins.bool
+    """Whether the owner gave a seed. Only those who joined under release 0.1.0 did not."""
     def __init__(
         self,
         *,
         owner: _builtins.str = ...,
         rows: _builtins.int = ...,
         tag: _builtins.bytes = ...,
+        has_receipt: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "rows", b"rows", "tag", b"tag"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_receipt", b"has_receipt", "owner", b"owner", "rows", b"rows", "tag", b"tag"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -390,12 +655,15 @@ class JoinJobHeader(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     TAG_FIELD_NUMBER: _builtins.int
     ROW_IDS_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     terms_digest: _builtins.bytes
     rows: _builtins.int
     tag: _builtins.bytes
     row_ids: _builtins.bytes
     """Where owners hold different columns: an XOR share of the 32-byte digest of the row ids."""
+    seed: _builtins.bytes
+    """32 random bytes for this server alone, from the owner's receipt. Joining again takes the same seed."""
     def __init__(
         self,
         *,
@@ -404,10 +672,11 @@ class JoinJobHeader(_message.Message):
         rows: _builtins.int = ...,
         tag: _builtins.bytes = ...,
         row_ids: _builtins.bytes = ...,
+        seed: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "row_ids", b"row_ids", "rows", b"rows", "tag", b"tag", "terms_digest", b"terms_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "row_ids", b"row_ids", "rows", b"rows", "seed", b"seed", "tag", b"tag", "terms_digest", b"terms_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -422,8 +691,9 @@ class JoinJobRequest(_message.Message):
     HEADER_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
     chunk: _builtins.bytes
-    """The next bytes of an additive share of [line, row], as little-endian uint64. The lines are the
-    owner's columns on the grid, then the sum of their squares. All but the last have 64 KiB or more.
+    """An additive share of the next rows, as little-endian uint64 [line, row]. The lines are the owner's
+    coordinates on the grid, then the sum of their squares. All chunks but the last have as many rows
+    as fit in 1 MiB. A describe job takes one row, of the owner's totals (see DescribeSummary).
     """
     @_builtins.property
     def header(self) -> Global___JoinJobHeader: ...
@@ -539,33 +809,218 @@ Global___GetJobResultRequest: _TypeAlias = GetJobResultRequest  # noqa: Y015
 
 @_typing.final
 class GetJobResultResponse(_message.Message):
-    """A piece of the result. The first has all fields, and later ones only labels."""
+    """A piece of the result: first the summary, then the labels in order."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ATTEMPT_FIELD_NUMBER: _builtins.int
+    SEALED_PIECE_FIELD_NUMBER: _builtins.int
+    PIECE_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     attempt: _builtins.str
     """Shares fit together only if they come from the same attempt."""
-    summary: _builtins.bytes
-    """XOR shares of the centroids, of which are blank, and of the number of iterations."""
-    labels: _builtins.bytes
-    """XOR shares, one byte a row."""
+    sealed_piece: _builtins.bytes
+    """A JobResultPiece, sealed under the owner's seed."""
+    piece: _builtins.bytes
+    """A JobResultPiece, for an owner who has no receipt."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def summary(self) -> _builtins.bytes: ...
+    @summary.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def summary(self, value: _builtins.bytes) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def labels(self) -> _builtins.bytes: ...
+    @labels.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def labels(self, value: _builtins.bytes) -> None: ...
     def __init__(
         self,
         *,
         attempt: _builtins.str = ...,
+        sealed_piece: _builtins.bytes = ...,
+        piece: _builtins.bytes = ...,
         summary: _builtins.bytes = ...,
         labels: _builtins.bytes = ...,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "piece", b"piece", "sealed_piece", b"sealed_piece"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "labels", b"labels", "part", b"part", "piece", b"piece", "sealed_piece", b"sealed_piece", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["sealed_piece", "piece"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
+
+Global___GetJobResultResponse: _TypeAlias = GetJobResultResponse  # noqa: Y015
+
+@_typing.final
+class JobResultPiece(_message.Message):
+    """One server's share of a part of a result. The model-store keeps it without reading it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    """1."""
+    @_builtins.property
+    def clusters(self) -> Global___ClusterSummary: ...
+    @_builtins.property
+    def description(self) -> Global___DescribeSummary: ...
+    @_builtins.property
+    def labels(self) -> Global___LabelShares: ...
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+        clusters: Global___ClusterSummary | None = ...,
+        description: Global___DescribeSummary | None = ...,
+        labels: Global___LabelShares | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "description", b"description", "labels", b"labels", "part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "description", b"description", "labels", b"labels", "part", b"part", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["clusters", "description", "labels"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
+
+Global___JobResultPiece: _TypeAlias = JobResultPiece  # noqa: Y015
+
+@_typing.final
+class ClusterSummary(_message.Message):
+    """Shares of what every owner gets from k-means or a hierarchy."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CENTROIDS_FIELD_NUMBER: _builtins.int
+    BLANK_FIELD_NUMBER: _builtins.int
+    ITERATIONS_FIELD_NUMBER: _builtins.int
+    SIZES_FIELD_NUMBER: _builtins.int
+    INERTIA_FIELD_NUMBER: _builtins.int
+    iterations: _builtins.int
+    """An XOR share of the best run's number of iterations."""
+    inertia: _builtins.bytes
+    """Where the terms show it: an XOR share, little-endian, in squared steps of the grid."""
+    @_builtins.property
+    def centroids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """XOR shares of [cluster, coordinate] on the grid. A blank cluster's are shares of 0."""
+
+    @_builtins.property
+    def blank(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """XOR shares."""
+
+    @_builtins.property
+    def sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """XOR shares, where the terms show sizes. A blank cluster's is a share of 0."""
+
+    def __init__(
+        self,
+        *,
+        centroids: _abc.Iterable[_builtins.int] | None = ...,
+        blank: _abc.Iterable[_builtins.bool] | None = ...,
+        iterations: _builtins.int = ...,
+        sizes: _abc.Iterable[_builtins.int] | None = ...,
+        inertia: _builtins.bytes = ...,
+    ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "labels", b"labels", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blank", b"blank", "centroids", b"centroids", "inertia", b"inertia", "iterations", b"iterations", "sizes", b"sizes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___GetJobResultResponse: _TypeAlias = GetJobResultResponse  # noqa: Y015
+Global___ClusterSummary: _TypeAlias = ClusterSummary  # noqa: Y015
+
+@_typing.final
+class DescribeSummary(_message.Message):
+    """Shares of what every owner gets from a describe job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOTALS_FIELD_NUMBER: _builtins.int
+    totals: _builtins.bytes
+    """Additive shares of [total, coordinate], as 16 little-endian bytes each. The totals are the number of
+    values, their sum and the sum of their squares, on the grid. A blank column's are shares of 0.
+    """
+    def __init__(
+        self,
+        *,
+        totals: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["totals", b"totals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeSummary: _TypeAlias = DescribeSummary  # noqa: Y015
+
+@_typing.final
+class LabelShares(_message.Message):
+    """XOR shares of the labels of consecutive rows of one owner."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRST_ROW_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    first_row: _builtins.int
+    shares: _builtins.bytes
+    """One byte a row."""
+    def __init__(
+        self,
+        *,
+        first_row: _builtins.int = ...,
+        shares: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_row", b"first_row", "shares", b"shares"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LabelShares: _TypeAlias = LabelShares  # noqa: Y015
+
+@_typing.final
+class DeleteJobResultRequest(_message.Message):
+    """Which job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteJobResultRequest: _TypeAlias = DeleteJobResultRequest  # noqa: Y015
+
+@_typing.final
+class DeleteJobResultResponse(_message.Message):
+    """The share is deleted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteJobResultResponse: _TypeAlias = DeleteJobResultResponse  # noqa: Y015
 
 @_typing.final
 class CancelJobRequest(_message.Message):

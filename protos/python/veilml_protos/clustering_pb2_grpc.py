@@ -56,6 +56,11 @@ class ClusteringServiceStub:
                 request_serializer=veilml_dot_v1_dot_clustering__pb2.GetJobResultRequest.SerializeToString,
                 response_deserializer=veilml_dot_v1_dot_clustering__pb2.GetJobResultResponse.FromString,
                 _registered_method=True)
+        self.DeleteJobResult = channel.unary_unary(
+                '/veilml.v1.ClusteringService/DeleteJobResult',
+                request_serializer=veilml_dot_v1_dot_clustering__pb2.DeleteJobResultRequest.SerializeToString,
+                response_deserializer=veilml_dot_v1_dot_clustering__pb2.DeleteJobResultResponse.FromString,
+                _registered_method=True)
         self.CancelJob = channel.unary_unary(
                 '/veilml.v1.ClusteringService/CancelJob',
                 request_serializer=veilml_dot_v1_dot_clustering__pb2.CancelJobRequest.SerializeToString,
@@ -96,7 +101,14 @@ class ClusteringServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetJobResult(self, request, context):
-        """This server's share of the centroids, and of the labels of the caller's rows.
+        """This server's share of the caller's result, sealed under the seed that the caller joined with.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteJobResult(self, request, context):
+        """Deletes this server's share of the caller's result. Other owners keep theirs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -138,6 +150,11 @@ def add_ClusteringServiceServicer_to_server(servicer, server):
                     servicer.GetJobResult,
                     request_deserializer=veilml_dot_v1_dot_clustering__pb2.GetJobResultRequest.FromString,
                     response_serializer=veilml_dot_v1_dot_clustering__pb2.GetJobResultResponse.SerializeToString,
+            ),
+            'DeleteJobResult': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteJobResult,
+                    request_deserializer=veilml_dot_v1_dot_clustering__pb2.DeleteJobResultRequest.FromString,
+                    response_serializer=veilml_dot_v1_dot_clustering__pb2.DeleteJobResultResponse.SerializeToString,
             ),
             'CancelJob': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelJob,
@@ -260,6 +277,33 @@ class ClusteringService:
             '/veilml.v1.ClusteringService/GetJobResult',
             veilml_dot_v1_dot_clustering__pb2.GetJobResultRequest.SerializeToString,
             veilml_dot_v1_dot_clustering__pb2.GetJobResultResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteJobResult(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/veilml.v1.ClusteringService/DeleteJobResult',
+            veilml_dot_v1_dot_clustering__pb2.DeleteJobResultRequest.SerializeToString,
+            veilml_dot_v1_dot_clustering__pb2.DeleteJobResultResponse.FromString,
             options,
             channel_credentials,
             insecure,

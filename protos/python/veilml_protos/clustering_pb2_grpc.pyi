@@ -27,7 +27,9 @@ class ClusteringServiceStub:
     GetJob: _grpc.UnaryUnaryMultiCallable[_clustering_pb2.GetJobRequest, _clustering_pb2.GetJobResponse]
     """A job's terms and status, now or when they next change."""
     GetJobResult: _grpc.UnaryStreamMultiCallable[_clustering_pb2.GetJobResultRequest, _clustering_pb2.GetJobResultResponse]
-    """This server's share of the centroids, and of the labels of the caller's rows."""
+    """This server's share of the caller's result, sealed under the seed that the caller joined with."""
+    DeleteJobResult: _grpc.UnaryUnaryMultiCallable[_clustering_pb2.DeleteJobResultRequest, _clustering_pb2.DeleteJobResultResponse]
+    """Deletes this server's share of the caller's result. Other owners keep theirs."""
     CancelJob: _grpc.UnaryUnaryMultiCallable[_clustering_pb2.CancelJobRequest, _clustering_pb2.CancelJobResponse]
     """Ends a job and deletes its shares. The other server follows. A job that has ended stays as it is."""
     ListJobs: _grpc.UnaryUnaryMultiCallable[_clustering_pb2.ListJobsRequest, _clustering_pb2.ListJobsResponse]
@@ -70,7 +72,15 @@ class ClusteringServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _clustering_pb2.GetJobResultRequest,
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_clustering_pb2.GetJobResultResponse]:
-        """This server's share of the centroids, and of the labels of the caller's rows."""
+        """This server's share of the caller's result, sealed under the seed that the caller joined with."""
+
+    @_abc_1.abstractmethod
+    def DeleteJobResult(
+        self,
+        request: _clustering_pb2.DeleteJobResultRequest,
+        context: _grpc.ServicerContext,
+    ) -> _clustering_pb2.DeleteJobResultResponse:
+        """Deletes this server's share of the caller's result. Other owners keep theirs."""
 
     @_abc_1.abstractmethod
     def CancelJob(

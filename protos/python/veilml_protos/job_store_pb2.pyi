@@ -18,6 +18,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class _AttemptOutcome:
@@ -277,12 +282,16 @@ Global___FollowJobResponse: _TypeAlias = FollowJobResponse  # noqa: Y015
 
 @_typing.final
 class ReadSharesRequest(_message.Message):
-    """Whose shares."""
+    """Which checkpoint, if any, and which rows."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ATTEMPT_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
+    FIRST_ROW_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    first_row: _builtins.int
+    rows: _builtins.int
     @_builtins.property
     def attempt(self) -> Global___Attempt: ...
     @_builtins.property
@@ -292,10 +301,12 @@ class ReadSharesRequest(_message.Message):
         *,
         attempt: Global___Attempt | None = ...,
         checkpoint: Global___CheckpointName | None = ...,
+        first_row: _builtins.int = ...,
+        rows: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "checkpoint", b"checkpoint"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "checkpoint", b"checkpoint"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "checkpoint", b"checkpoint", "first_row", b"first_row", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -311,6 +322,7 @@ class ReadSharesResponse(_message.Message):
     CHUNK_FIELD_NUMBER: _builtins.int
     checkpoint: _builtins.bytes
     chunk: _builtins.bytes
+    """The next rows, as little-endian uint64 [line, row]."""
     def __init__(
         self,
         *,
@@ -404,27 +416,52 @@ Global___RenewJobResponse: _TypeAlias = RenewJobResponse  # noqa: Y015
 
 @_typing.final
 class SaveResultRequest(_message.Message):
-    """A piece of a result. The first has all fields, and later ones only labels."""
+    """A piece of a result. Pieces may come in any order, over many calls."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ATTEMPT_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    PIECE_FIELD_NUMBER: _builtins.int
+    COMPLETES_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
-    summary: _builtins.bytes
-    labels: _builtins.bytes
+    owner: _builtins.str
+    """Who gets it; every owner if empty."""
+    position: _builtins.int
+    """An owner gets its pieces in this order. A piece replaces any of the same owner and position."""
+    piece: _builtins.bytes
+    completes: _builtins.bool
+    """Whether the result is whole with this piece."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def summary(self) -> _builtins.bytes: ...
+    @summary.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def summary(self, value: _builtins.bytes) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def labels(self) -> _builtins.bytes: ...
+    @labels.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def labels(self, value: _builtins.bytes) -> None: ...
     @_builtins.property
     def attempt(self) -> Global___Attempt: ...
     def __init__(
         self,
         *,
         attempt: Global___Attempt | None = ...,
+        owner: _builtins.str = ...,
+        position: _builtins.int = ...,
+        piece: _builtins.bytes = ...,
+        completes: _builtins.bool = ...,
         summary: _builtins.bytes = ...,
         labels: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "labels", b"labels", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "completes", b"completes", "labels", b"labels", "owner", b"owner", "piece", b"piece", "position", b"position", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -432,7 +469,7 @@ Global___SaveResultRequest: _TypeAlias = SaveResultRequest  # noqa: Y015
 
 @_typing.final
 class SaveResultResponse(_message.Message):
-    """The result is durable."""
+    """The pieces are durable."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

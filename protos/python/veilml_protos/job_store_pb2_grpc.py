@@ -103,7 +103,7 @@ class JobStoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReadShares(self, request, context):
-        """The owners' shares in order, after a checkpoint if one is asked for.
+        """A checkpoint, or shares of some rows of the pooled table. Many calls may run at once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -117,7 +117,7 @@ class JobStoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def SaveResult(self, request_iterator, context):
-        """Stores this server's share of the result, which owners get only when the job is done.
+        """Stores pieces of this server's share of the result, which owners get only when the job is done.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

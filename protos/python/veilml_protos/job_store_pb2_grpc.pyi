@@ -23,11 +23,11 @@ class JobStoreServiceStub:
     FollowJob: _grpc.UnaryUnaryMultiCallable[_job_store_pb2.FollowJobRequest, _job_store_pb2.FollowJobResponse]
     """Gives a job to the attempt that the leading server has started, once it has all the shares."""
     ReadShares: _grpc.UnaryStreamMultiCallable[_job_store_pb2.ReadSharesRequest, _job_store_pb2.ReadSharesResponse]
-    """The owners' shares in order, after a checkpoint if one is asked for."""
+    """A checkpoint, or shares of some rows of the pooled table. Many calls may run at once."""
     RenewJob: _grpc.UnaryUnaryMultiCallable[_job_store_pb2.RenewJobRequest, _job_store_pb2.RenewJobResponse]
     """Renews the lease, and records progress and checkpoints."""
     SaveResult: _grpc.StreamUnaryMultiCallable[_job_store_pb2.SaveResultRequest, _job_store_pb2.SaveResultResponse]
-    """Stores this server's share of the result, which owners get only when the job is done."""
+    """Stores pieces of this server's share of the result, which owners get only when the job is done."""
     ReleaseJob: _grpc.UnaryUnaryMultiCallable[_job_store_pb2.ReleaseJobRequest, _job_store_pb2.ReleaseJobResponse]
     """Ends an attempt."""
     ListShared: _grpc.UnaryUnaryMultiCallable[_job_store_pb2.ListSharedRequest, _job_store_pb2.ListSharedResponse]
@@ -64,7 +64,7 @@ class JobStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _job_store_pb2.ReadSharesRequest,
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_job_store_pb2.ReadSharesResponse]:
-        """The owners' shares in order, after a checkpoint if one is asked for."""
+        """A checkpoint, or shares of some rows of the pooled table. Many calls may run at once."""
 
     @_abc_1.abstractmethod
     def RenewJob(
@@ -80,7 +80,7 @@ class JobStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _abc.Iterator[_job_store_pb2.SaveResultRequest],
         context: _grpc.ServicerContext,
     ) -> _job_store_pb2.SaveResultResponse:
-        """Stores this server's share of the result, which owners get only when the job is done."""
+        """Stores pieces of this server's share of the result, which owners get only when the job is done."""
 
     @_abc_1.abstractmethod
     def ReleaseJob(

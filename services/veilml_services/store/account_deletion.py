@@ -16,6 +16,7 @@ from veilml_protos.clustering_pb2 import JOB_STATE_CANCELLED
 from veilml_services.store import audit, blobs, catalogue, tables
 from veilml_services.store.accounts import records
 from veilml_services.store.jobs import records as jobs
+from veilml_services.store.jobs import results
 from veilml_services.store.tables import accounts, audit_events, credentials, grants, job_members, models
 
 
@@ -25,20 +26,23 @@ def delete_account(connection: Connection, account: records.Account, address: st
     # The stronger lock also waits for, and then keeps out, whoever adds a row that refers to the account.
     connection.execute(select(accounts.c.name).where(accounts.c.name == name).with_for_update())
     connection.execute(credentials.delete().where(credentials.c.account == name))
-    _cancel_jobs(connection, name)
+    _leave_jobs(connection, name)
     _delete_models_and_grants(connection, name)
     audit.record_account(connection, pb.AUDIT_ACTION_DELETE_ACCOUNT, name, address)
     _leave_tombstone(connection, account)
 
 
-def _cancel_jobs(connection: Connection, name: str) -> None:
+def _leave_jobs(connection: Connection, name: str) -> None:
     why = VeilError(
         Reason.JOB_STATE, f"The job was cancelled, because {name} has been deleted.", "Propose a new one."
     )
     own = select(job_members.c.job_id).where(job_members.c.account == name).order_by(job_members.c.job_id)
     for job_id in connection.scalars(own).all():
-        if (job := jobs.find(connection, job_id, lock=True)) and job.state in UNFINISHED:
-            jobs.end(connection, job, JOB_STATE_CANCELLED, why)
+        job = jobs.find(connection, job_id, lock=True)
+        if job and job.state in UNFINISHED:
+            jobs.end(connection, job, JOB_STATE_CANCELLED, why, actor=name)
+        elif job:
+            results.delete(connection, job, name)
 
 
 def _delete_models_and_grants(connection: Connection, name: str) -> None:

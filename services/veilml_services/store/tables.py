@@ -254,6 +254,8 @@ jobs = Table(
     required("problem", LargeBinary, default=b""),
     required("terms", LargeBinary),
     required("start", LargeBinary),
+    required("queued_at", Double, server_default="0"),  # since when it has waited for a place; else 0
+    required("leased_at", Double, server_default="0"),
 )
 
 # A proposer who is no owner has no position, and an owner who has not joined has no tag.
@@ -267,6 +269,8 @@ job_members = Table(
     Column("tag", LargeBinary),
     required("row_ids", LargeBinary, default=b""),
     Column("blob_id", Text, ForeignKey("blobs.id"), index=True),
+    Column("seed", LargeBinary),  # from the owner's receipt. It seals the result, and is never returned.
+    required("result_deleted", Boolean, server_default=false()),
 )
 
 job_checkpoints = Table(
@@ -278,10 +282,13 @@ job_checkpoints = Table(
     required("data", LargeBinary),
 )
 
+# Opaque pieces of a result. One with an empty owner is for every owner.
 job_results = Table(
     "job_results",
     metadata,
     required("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
-    required("summary", LargeBinary),
-    required("labels", LargeBinary),
+    required("attempt", Text, primary_key=True),
+    required("owner", Text, primary_key=True),
+    required("position", Integer, primary_key=True),
+    required("data", LargeBinary),
 )

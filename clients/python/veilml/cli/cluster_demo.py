@@ -1,5 +1,6 @@
 """cluster demo."""
 
+import tempfile
 import time
 
 import click
@@ -19,10 +20,11 @@ def demo(plot: str | None, as_json: bool) -> None:
     """Cluster two clinics' made-up patients, on two temporary deployments on this machine."""
     import numpy as np
 
-    from veilml.clustering.kmeans import KMeans
+    from veilml.clustering.client import ClusterClient
+    from veilml.clustering.methods import KMeans
     from veilml.local.pair import local_pair
 
-    cluster_output.check_outputs([plot], None)
+    cluster_output.check_outputs(pictures=[plot])
     step, random = output.note if as_json else output.say, np.random.default_rng(0)
     lows, highs = np.array(list(BOUNDS.values())).T
     rows = {
@@ -31,9 +33,9 @@ def demo(plot: str | None, as_json: bool) -> None:
     }
     with output.working("Starting two deployments"):
         pair = local_pair()
-    with pair:
+    with pair, tempfile.TemporaryDirectory() as receipts:
         step("1. Two deployments, north and south, are up. Their runners are peered over mutual TLS.")
-        owners = {name: pair.register(name) for name in rows}
+        owners = {name: ClusterClient(*pair.register(name).clients, receipts=receipts) for name in rows}
         started = time.perf_counter()
         job = owners["alice"].propose(KMeans(len(GROUPS), n_init=2), BOUNDS, list(owners))
         step(f"2. alice proposes {len(GROUPS)} clusters of her and bob's patients, by age and pressure.")

@@ -2,23 +2,27 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from veilml.cli import files, output
 from veilml_core.errors import InputError
 
 if TYPE_CHECKING:
-    from veilml.clustering.result import ClusterResult
+    from veilml.clustering.description import Description
+    from veilml.clustering.result import ClusterResult, HierarchyResult
     from veilml.clustering.status import Job
 
 PICTURES = (".png", ".svg", ".pdf")
 SHOWN_COLUMNS = 8
+SHOWN_CUTS = 20
 
 
 def note_terms(job: "Job") -> None:
-    from veilml.clustering.status import describe_terms
+    from veilml.clustering.wording import describe_terms
 
     output.note(f"The terms of job {job.id}:")
     for name, text in describe_terms(job.terms):
@@ -29,8 +33,15 @@ def traffic(job: "Job") -> str:
     return f"{output.size(job.bytes)} in {job.frames:,} frames and {job.round_trips:,} round trips"
 
 
+def job_fields(job: "Job") -> dict[str, Any]:
+    """For --json, with the parameters among the other terms."""
+    fields = asdict(job)
+    fields["terms"] |= {"kind": job.terms.kind} | fields["terms"].pop("parameters")
+    return fields
+
+
 def show_job(job: "Job") -> None:
-    from veilml.clustering.status import describe_terms
+    from veilml.clustering.wording import describe_terms
 
     output.heading(f"Job {job.id}: {job.describe()}")
     joined = ", ".join(f"{owner} ({output.count(rows, 'row')})" for owner, rows in job.rows.items())
@@ -63,41 +74,47 @@ def waiting() -> Iterator[Callable[["Job"], None]]:
         def draw(job: "Job") -> None:
             text = job.describe() + (f"; {output.size(job.bytes)} exchanged" if job.bytes else "")
             bar.update(task, description=output.clean(text))
-            if job.phase:  # a run may settle at any iteration, so the bar shows the most that can remain
-                most = job.terms.max_iter
-                done = (job.run - 1) * most + (most if job.phase == "labelling" else job.iteration)
-                bar.update(task, total=job.terms.n_init * most + 1, completed=done)
+            if job.seconds_left is not None:
+                waited = bar.tasks[0].elapsed or 0
+                bar.update(task, total=waited + job.seconds_left, completed=waited)
 
         yield draw
 
 
-def check_outputs(paths: Sequence[str | None], rows: str | None) -> None:
-    """`paths` are for the labels, the centroids and the picture."""
-    *tables, plot = paths
-    if plot and not plot.lower().endswith(PICTURES):
-        raise InputError(f"Cannot tell what kind of picture {plot} is.", "Use .png, .svg or .pdf.")
+@contextmanager
+def warnings_shown() -> Iterator[None]:
+    """The SDK's warnings, in the command's own style."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for warning in caught:
+        output.warn(str(warning.message))
+
+
+Paths = Sequence[str | None]
+
+
+def check_outputs(
+    tables: Paths = (), pictures: Paths = (), others: Paths = (), *, inputs: Paths = ()
+) -> None:
+    """Before any waiting, refuse outputs that could not be written, or would destroy something."""
+    for path in filter(None, pictures):
+        if not path.lower().endswith(PICTURES):
+            raise InputError(f"Cannot tell what kind of picture {path} is.", "Use .png, .svg or .pdf.")
     for path in filter(None, tables):
         if path.lower().endswith((".xlsx", ".xls", ".parquet")):
             raise InputError(f"The output is CSV, so {path} would not open.", "End its name in .csv.")
-    named = [os.path.realpath(path) for path in paths if path and path != "-"]
+    named = [os.path.realpath(path) for path in (*tables, *pictures, *others) if path and path != "-"]
     if len(set(named)) < len(named):
         raise InputError("Two outputs have the same file.", "Give each its own.")
     for path in named:
-        files.check_replaceable(path, *filter(None, [rows]))
+        files.check_replaceable(path, *filter(None, inputs))
 
 
-def _cluster_heading(taken: Sequence[str]) -> str:
+def cluster_heading(taken: Sequence[str]) -> str:
     heading = "cluster"
     while heading in map(str.casefold, taken):
         heading = f"kmeans_{heading}"
     return heading
-
-
-def write_labels(result: "ClusterResult", path: str, copied: dict[str, list[str]]) -> None:
-    from veilml.tables import CsvWriter
-
-    with files.result_file(path) as stream:
-        CsvWriter(stream, [*copied, _cluster_heading(list(copied))]).write(*copied.values(), result.labels_)
 
 
 def write_centroids(result: "ClusterResult", path: str) -> None:
@@ -109,37 +126,101 @@ def write_centroids(result: "ClusterResult", path: str) -> None:
         for line in result.cluster_centers_.T.tolist()
     ]
     with files.result_file(path) as stream:
-        writer = CsvWriter(stream, [_cluster_heading(result.columns), *result.columns])
+        writer = CsvWriter(stream, [cluster_heading(result.columns), *result.columns])
         writer.write(range(len(result.blank_)), *cells)
 
 
 def result_fields(result: "ClusterResult") -> dict[str, Any]:
+    from veilml.clustering.result import HierarchyResult
+
     pairs = zip(result.cluster_centers_, result.blank_, strict=True)
-    return {
+    fields: dict[str, Any] = {
         "job": result.job.id,
         "columns": result.columns,
         "centroids": [None if blank else centre for centre, blank in pairs],
+        "sizes": result.sizes_,
+        "inertia": result.inertia_,
         "iterations": result.n_iter_,
         "notes": result.notes,
-        "labels": result.labels_,
+        "labels": result.label_codes,
     }
+    if isinstance(result, HierarchyResult):
+        fields |= {"linkage": result.linkage_, "curve": result.curve_, "suggested_k": result.suggested_k}
+    return fields
 
 
 def show_result(result: "ClusterResult", *, as_notes: bool = False) -> None:
     """With `as_notes` it goes to standard error, because standard output holds CSV."""
-    import numpy as np
+    from veilml.clustering.result import HierarchyResult
 
-    counts = np.bincount(result.labels_, minlength=len(result.blank_)).tolist()
-    names, centres = result.columns[:SHOWN_COLUMNS], result.cluster_centers_[:, :SHOWN_COLUMNS]
-    decimals = np.ceil(-np.log10(result.job.terms.grid.steps[:SHOWN_COLUMNS])).clip(0).astype(int)
-    lines = [
-        [cluster, count, *("blank" if blank else f"{x:.{d}f}" for x, d in zip(centre, decimals, strict=True))]
-        for cluster, (count, centre, blank) in enumerate(zip(counts, centres, result.blank_, strict=True))
-    ]
     with redirect_stdout(sys.stderr if as_notes else sys.stdout):
-        output.heading(f"Centroids of all owners' rows, after {output.count(result.n_iter_, 'iteration')}")
-        output.table(["cluster", "your rows", *names], lines, numeric=range(len(names) + 2))
-    if len(names) < len(result.columns):
-        output.note(f"These are the first {len(names)} columns; --centroids FILE writes them all.")
+        if isinstance(result, HierarchyResult):
+            _show_cuts(result)
+        else:
+            _show_centroids(result)
     for note in result.notes:
         output.warn(note)
+
+
+def _show_centroids(result: "ClusterResult") -> None:
+    import numpy as np
+
+    table: dict[str, Sequence[object]] = {"cluster": range(len(result.blank_))}
+    if result.sizes_ is not None:
+        table["all rows"] = [size or "" for size in result.sizes_.tolist()]
+    if result.own_sizes is not None:
+        table["your rows"] = result.own_sizes.tolist()
+    names, centres = result.columns[:SHOWN_COLUMNS], result.cluster_centers_.T[:SHOWN_COLUMNS]
+    decimals = np.ceil(-np.log10(result.terms.grid.steps[:SHOWN_COLUMNS])).clip(0).astype(int)
+    cells = [
+        ["blank" if np.isnan(value) else f"{value:.{places}f}" for value in line]
+        for line, places in zip(centres, decimals, strict=True)
+    ]
+    output.heading(f"Centroids of all owners' rows, after {output.count(result.n_iter_, 'iteration')}")
+    lines = list(map(list, zip(*table.values(), *cells, strict=True)))
+    output.table([*table, *names], lines, numeric=range(len(table) + len(names)))
+    if result.inertia_ is not None:
+        output.say(f"  Inertia: {result.inertia_:.6g}. On the same rows and scale, lower is better.")
+    if len(names) < len(result.columns):
+        output.note(f"These are the first {len(names)} columns; --centroids FILE writes them all.")
+
+
+def _show_cuts(result: "HierarchyResult") -> None:
+    best = result.suggested_k
+    lines = [
+        [count, f"{inertia:.6g}", "suggested" if count == best else ""]
+        for count, inertia in result.curve_.items()
+        if count <= SHOWN_CUTS or count == best
+    ]
+    output.heading(f"A tree over {len(result.sizes_)} leaves")
+    output.table(["clusters", "inertia", ""], lines, numeric=[0, 1])
+    output.note(
+        "The labels are the leaves'. --cut K gives those of K clusters, and --tree FILE draws the tree."
+    )
+
+
+def report_description(description: "Description", path: str, as_json: bool) -> None:
+    """As a table on the screen, as JSON, or as CSV in a file."""
+    from veilml.tables import CsvWriter
+
+    headings = ["column", "count", "mean", "deviation"]
+    numbers = description.count_.tolist(), description.mean_.tolist(), description.std_.tolist()
+    lines = [
+        [name, count, mean, deviation] if count else [name, None, None, None]
+        for name, count, mean, deviation in zip(description.columns, *numbers, strict=True)
+    ]
+    if path != "-":
+        with files.result_file(path) as stream:
+            CsvWriter(stream, headings).write(*zip(*lines, strict=True))
+    if as_json:
+        columns = [dict(zip(headings, line, strict=True)) for line in lines]
+        return output.print_json({"job": description.job.id, "columns": columns, "notes": description.notes})
+    output.heading("All owners' rows together")
+    shown = [
+        [name, count, f"{mean:.6g}", f"{deviation:.6g}"] if count else [name, "blank", "", ""]
+        for name, count, mean, deviation in lines
+    ]
+    output.table(headings, shown, numeric=[1, 2, 3])
+    for note in description.notes:
+        output.warn(note)
+    output.note(f"`veilml cluster propose --z-scores {description.job.id}` scales and fills a job by these.")

@@ -1,41 +1,43 @@
 """One owner's view of two peered deployments."""
 
 import os
-import threading
-import time
 import warnings
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from functools import cached_property
-from queue import Empty, SimpleQueue
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from functools import cached_property, partial
+from typing import Any, Self
 
 from veilml.client import Client, Progress
-from veilml.clustering.kmeans import Bounds, KMeans, Owners
-from veilml.clustering.result import ClusterResult
-from veilml.clustering.rows import coarse_columns, ids_digest, opened, read_rows
-from veilml.clustering.server import Server
+from veilml.clustering.description import Description
+from veilml.clustering.digests import JoinedRows
+from veilml.clustering.fetching import fetch_result
+from veilml.clustering.methods import KMeans, Method, method_like
+from veilml.clustering.proposal import Bounds, Categories, Owners, make_terms, table_arguments
+from veilml.clustering.receipts import FilePath, Receipt, Receipts
+from veilml.clustering.rows import opened, read_rows
+from veilml.clustering.server import NO_ANSWER, Server, ServerPair
+from veilml.clustering.spending import privacy_statement
+from veilml.clustering.splitting import Shares, split_table
 from veilml.clustering.status import Job, raise_if_stopped
+from veilml.clustering.wording import risk_of_sizes, unlike_ranges
 from veilml_common.jobs import JOB_ID, ROW_IDS_BYTES, TAG_BYTES, Terms, terms_differ, terms_digest
-from veilml_core.clustering.grid import split, with_norms
+from veilml_core.clustering.grid import split
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_protos import clustering_pb2 as pb
 
-T = TypeVar("T")
-
 DEFAULT_DAYS = 7
-_NO_ANSWER = (Reason.UNREACHABLE, Reason.TIMED_OUT)
 
 
 class ClusterClient:
     """Takes a logged-in client of each server. A `job` is a Job or its id. Threads may share it.
 
-    The account has one name at both servers. Its passwords must differ, or either could log in at the other.
+    The account has one name at both servers. Joining a job leaves a receipt in the folder `receipts`, by
+    default in VEILML_HOME, and only that receipt opens the result.
     """
 
-    def __init__(self, first: Client, second: Client) -> None:
+    def __init__(self, first: Client, second: Client, *, receipts: FilePath | None = None) -> None:
         self.clients = first, second
+        self.receipts = Receipts(receipts)
 
     def __repr__(self) -> str:
         return f"ClusterClient{self.clients!r}"
@@ -58,27 +60,57 @@ class ClusterClient:
             raise InputError(f"You are {first} at one server and {second} at the other.", hint)
         return first
 
-    def propose(self, model: KMeans, bounds: Bounds, owners: Owners, *, days: float = DEFAULT_DAYS) -> Job:
-        """Fix a job's terms at both servers. `bounds` has each column's public (low, high).
+    def propose(
+        self,
+        model: Method,
+        bounds: Bounds | None = None,
+        owners: Owners = (),
+        *,
+        categories: Categories | None = None,
+        fill: Mapping[str, Any] | None = None,
+        weights: Mapping[str, float] | None = None,
+        z_scores: Description | Job | str | None = None,
+        days: float = DEFAULT_DAYS,
+    ) -> Job:
+        """Fix a job's terms at both servers. `model` is a KMeans, a Hierarchy or a Describe.
 
-        `owners` is a list of accounts that hold different rows, or a mapping from each to the columns that
-        it holds of the same rows. After `days`, the job and its result are deleted.
+        `bounds` has each number's public (low, high), and `categories` each other column's values. `owners`
+        is a list of accounts that hold different rows, or a mapping from each to the columns that it holds of
+        the same rows. `z_scores` is a finished describe job, whose deviations scale the numbers and whose
+        means fill the gaps. After `days`, the job and its result are deleted.
         """
-        names = sorted(self._peered_names())
-        terms = model.terms(bounds, owners, servers=names, proposer=self.account, days=days)
-        starts = [b"", b""]
-        if terms.given_start:
-            starts = [share.astype("<u8").tobytes() for share in split(model.start(terms))]
+        described = z_scores.job if isinstance(z_scores, Description) else z_scores
+        terms = make_terms(
+            model,
+            bounds,
+            owners,
+            servers=sorted(self._servers.peered_names()),
+            proposer=self.account,
+            days=days,
+            categories=categories,
+            fill=fill,
+            weights=weights,
+            z_scores=job_id_of(described) if described else "",
+        )
+        scaled = self._scaled(terms)
+        starts = (
+            _split_start(model.init, scaled) if isinstance(model, KMeans) and terms.start_size else [b"", b""]
+        )
         proposed = pb.Job(terms=terms.to_bytes(), state=pb.JOB_STATE_OPEN)
-        outcomes = self._at_both(lambda side, server: server.propose(proposed.terms, starts[side]))
+        outcomes = self._servers.start(lambda side, server: server.propose(proposed.terms, starts[side]))
         if failures := [error for outcome in outcomes if (error := outcome.exception())]:
-            for server, outcome in zip(self._servers, outcomes, strict=True):
+            for server, outcome in zip(self._servers.servers, outcomes, strict=True):
                 if not outcome.exception():
                     with suppress(VeilError):
                         server.cancel(terms.id)
             raise failures[0]
         proposed.create_time.GetCurrentTime()
         return Job.from_views([proposed])
+
+    def propose_like(self, job: Job | str, model: Method | None = None, **changes: Any) -> Job:
+        """Propose an old job's terms again, with another method or other arguments of `propose` if given."""
+        terms = self.status(job).terms
+        return self.propose(model or method_like(terms, terms.kind, {}), **table_arguments(terms) | changes)
 
     def join(
         self,
@@ -96,167 +128,163 @@ class ClusterClient:
         given the job and any warnings once all is checked, and raises to send nothing. `progress` counts
         bytes. Until the job starts, joining again replaces the rows.
         """
-        views = self._both(lambda _, server: server.get(_id_of(job)))
+        views = self._servers.both(lambda _, server: server.get(job_id_of(job)))
         status, owner = self._joinable(job, views), self.account
-        terms, positions = status.terms, status.terms.positions(owner)
-        if terms.by_columns and ids is None:
+        if status.terms.by_columns and ids is None:
             hint = "Name the column of row ids, with ids= or --id."
             raise InputError("The owners of this job hold different columns, so their rows must match.", hint)
-        columns, id_shares = [terms.columns[place] for place in positions], [b"", b""]
-        with opened(rows, columns, **table_options) as table:
-            values = read_rows(table, columns)
-            if terms.by_columns:
-                mask, digest = os.urandom(ROW_IDS_BYTES), ids_digest(table, ids, len(values))
-                id_shares = [mask, bytes(a ^ b for a, b in zip(mask, digest, strict=True))]
-        terms.pooled_rows(status.rows | {owner: len(values)})
-        cautions = coarse_columns(terms, positions, values)
-        if approve:
-            approve(status, cautions)
-        else:
-            for caution in cautions:
-                warnings.warn(caution, stacklevel=2)
-        shares, sent = split(with_norms(terms.grid.encode(values, positions))), [0, 0]
-        tag, agreed = os.urandom(TAG_BYTES), terms_digest(views[0].terms)
-
-        def upload(side: int, server: Server) -> pb.Job:
-            def count(done: int) -> None:
-                sent[side] = done
-                if progress and side == 0:
-                    progress(sum(sent), 2 * shares[0].nbytes)
-
-            header = pb.JoinJobHeader(
-                id=terms.id, terms_digest=agreed, rows=len(values), tag=tag, row_ids=id_shares[side]
-            )
-            return server.upload(header, shares[side], count)
-
-        try:
-            return Job.from_views(self._both(upload))
-        except VeilError as error:
-            if error.reason in _NO_ANSWER:
-                error.hint = "Join again when it is back; the job waits for you."
-            raise
+        terms = self._scaled(status.terms)
+        with closing(Shares()) as shares:
+            with opened(rows, terms.columns_of(owner), **table_options) as table:
+                joined, cautions = split_table(table, terms, owner, ids if terms.by_columns else None, shares)
+            terms.pooled_rows(status.rows | {owner: joined.rows})
+            cautions += [*unlike_ranges(terms), *risk_of_sizes(terms), *self._spending(terms, joined)]
+            if approve:
+                approve(status, cautions)
+            else:
+                for caution in cautions:
+                    warnings.warn(caution, stacklevel=2)
+            tag = os.urandom(TAG_BYTES)
+            receipt = self.receipts.record_join(owner, terms, terms_digest(views[0].terms), tag, joined)
+            return self._upload(receipt, tag, shares, progress)
 
     def status(self, job: Job | str) -> Job:
         """The terms and the state. If only one server answers, its view, with the reason in `problem`."""
-        return self._from_either(lambda _, server: server.get(_id_of(job)))
+        return self._servers.either(lambda _, server: server.get(job_id_of(job)))
 
     def cancel(self, job: Job | str) -> Job:
         """Stop the job and have its shares deleted. It is enough that one server answers."""
-        status = self._from_either(lambda _, server: server.cancel(_id_of(job)))
+        status = self._servers.either(lambda _, server: server.cancel(job_id_of(job)))
         if status.state == "done":
-            raise VeilError(
-                Reason.JOB_STATE, "The job is already done, and its rows' shares are deleted.", ""
-            )
+            message = "The job is already done, and its rows' shares are deleted."
+            raise VeilError(Reason.JOB_STATE, message, "`veilml cluster delete` deletes your result.")
         return status
 
     def jobs(self) -> list[Job]:
         """The jobs that one proposed or is an owner of, and on which both servers agree. Newest first."""
-        firsts, seconds = self._both(lambda _, server: server.jobs())
+        firsts, seconds = self._servers.both(lambda _, server: server.jobs())
         by_terms = {view.terms: view for view in seconds}
         return [Job.from_views([view, by_terms[view.terms]]) for view in firsts if view.terms in by_terms]
 
     def result(
         self, job: Job | str, *, timeout: float | None = None, progress: Callable[[Job], None] | None = None
-    ) -> ClusterResult:
-        """Wait for the other owners and the servers. `progress` is given the status at each change."""
-        job_id, owner, abandoned = _id_of(job), self.account, threading.Event()
-        news: SimpleQueue[tuple[int, pb.Job | Future[Any]]] = SimpleQueue()
+    ) -> Any:
+        """A ClusterResult, a HierarchyResult or a Description, by the kind of job.
 
-        def fetch(side: int, server: Server) -> list[pb.GetJobResultResponse]:
-            for view in server.watch(job_id, abandoned):
-                news.put((side, view))
-                if view.state == pb.JOB_STATE_DONE:
-                    return server.result(job_id, sum(upload.rows for upload in view.uploads))
-            return []
+        It waits for the other owners and the servers. `progress` is given the status at each change.
+        """
 
-        fetches = self._at_both(fetch)
-        for side, future in enumerate(fetches):
-            future.add_done_callback(lambda ended, side=side: news.put((side, ended)))  # type: ignore[misc]
-        deadline = None if timeout is None else time.monotonic() + timeout
-        views: dict[int, pb.Job] = {}
-        shares: list[list[pb.GetJobResultResponse]] = []
-        try:
-            while len(shares) < 2:
-                side, item = news.get(timeout=deadline and max(0, deadline - time.monotonic()))
-                if isinstance(item, Future):
-                    shares.append(item.result())
-                    continue
-                views[side] = item
-                if len(views) == 2:
-                    status = Job.from_views([views[0], views[1]])
-                    self._check_joined(status)
-                    if progress:
-                        progress(status)
-        except Empty:
-            hint = "It goes on; ask for the result again."
-            raise VeilError(Reason.TIMED_OUT, f"The job did not end within {timeout:g} s.", hint) from None
-        finally:
-            abandoned.set()
-        return ClusterResult.from_shares(status, owner, shares)
+        def on_change(status: Job) -> None:
+            self._check_owner(status)
+            if self.account in status.waiting_for:
+                hint = "Join it first; if a join was cut off, repeat it."
+                raise VeilError(Reason.JOB_STATE, "The job lacks your rows at one server or both.", hint)
+            if progress:
+                progress(status)
+
+        return fetch_result(self._servers, self.receipts, job_id_of(job), self.account, timeout, on_change)
+
+    def delete_result(self, job: Job | str) -> None:
+        """Have both servers delete their shares of one's own result. Other owners keep theirs."""
+        self._servers.both(lambda _, server: server.delete_result(job_id_of(job)))
+
+    def export_receipt(self, job: Job | str, path: FilePath) -> None:
+        """Write a job's receipt to a new file, for `import_receipt` on another machine. It is a secret."""
+        self.receipts.export(job_id_of(job), self.account, path)
+
+    def import_receipt(self, path: FilePath) -> str:
+        """Returns the id of the receipt's job."""
+        return self.receipts.add(path).terms.id
 
     @cached_property
-    def _servers(self) -> list[Server]:
-        return [Server(client) for client in self.clients]
-
-    def _peered_names(self) -> list[str]:
-        first, second = self._servers
-        if first.name == second.name:
-            hint = "Use two deployments, each with its own VEILML_DEPLOYMENT_NAME."
-            raise VeilError(Reason.UNKNOWN_PEER, f"Both servers are called {first.name}.", hint)
-        for one, other in ((first, second), (second, first)):
-            if other.name not in one.peers:
-                raise VeilError(Reason.UNKNOWN_PEER, f"The server {one.name} has no peer {other.name}.")
-        return [first.name, second.name]
+    def _servers(self) -> ServerPair:
+        return ServerPair(*self.clients)
 
     def _joinable(self, job: Job | str, views: list[pb.Job]) -> Job:
         status = Job.from_views(views)
-        seen: Terms = job.terms if isinstance(job, Job) else status.terms
-        if status.terms != seen or status.id != _id_of(job) or set(seen.servers) != set(self._peered_names()):
+        seen = job.terms if isinstance(job, Job) else status.terms
+        names = set(self._servers.peered_names())
+        if status.terms != seen or status.id != job_id_of(job) or set(seen.servers) != names:
             raise terms_differ()
         for view in views:
             raise_if_stopped(view)
         self._check_owner(status)
-        if status.state != "open":
+        if status.state not in ("open", "queued") or status.attempts:
             hint = "`veilml cluster result` waits for it."
             raise VeilError(Reason.JOB_STATE, "You have already joined, and the job has started.", hint)
+        if any(own.has_receipt for view in views for own in view.uploads if own.owner == self.account):
+            self.receipts.require(status.id, self.account)
         return status
 
     def _check_owner(self, status: Job) -> None:
         if self.account not in status.terms.owners:
             raise VeilError(Reason.FORBIDDEN, "You proposed this job, but are not one of its owners.")
 
-    def _check_joined(self, status: Job) -> None:
-        self._check_owner(status)
-        if self.account in status.waiting_for:
-            hint = "Join it first; if a join was cut off, repeat it."
-            raise VeilError(Reason.JOB_STATE, "The job lacks your rows at one server or both.", hint)
+    def _scaled(self, terms: Terms) -> Terms:
+        """The terms with the scales and fills of their describe job, which no server may learn."""
+        if not terms.z_scores:
+            return terms
+        described = self.status(terms.z_scores)
+        if described.terms.clusters_rows or described.state != "done":
+            raise InputError(
+                f"The z-scores need a describe job that is done, and job {described.id} is none."
+            )
+        if strangers := {terms.proposer, *terms.owners} - set(described.terms.owners):
+            raise InputError(f"{min(strangers)} is no owner of job {described.id}, so lacks its z-scores.")
+        description: Description = self.result(described)
+        return description.scale(terms)
 
-    def _at_both(self, action: Callable[[int, Server], T]) -> list[Future[T]]:
-        pool = ThreadPoolExecutor(2, "server")
+    def _spending(self, terms: Terms, joined: JoinedRows) -> list[str]:
+        if terms.epsilon is None:
+            return []
+        void = {job.id for job in self.jobs() if job.state in ("cancelled", "failed")}
+        return [privacy_statement(terms, joined, self.receipts.of_owner(self.account), void)]
+
+    def _upload(self, receipt: Receipt, tag: bytes, shares: Shares, progress: Progress | None) -> Job:
+        joined, sent, id_shares = receipt.joins[tag], [0, 0], [b"", b""]
+        if joined.ids_digest:
+            mask = os.urandom(ROW_IDS_BYTES)
+            id_shares = [
+                mask,
+                bytes(a ^ b for a, b in zip(mask, bytes.fromhex(joined.ids_digest), strict=True)),
+            ]
+
+        def counted_chunks(side: int) -> Iterator[bytes]:
+            sent[side] = 0
+            for chunk in shares.chunks(side):
+                yield chunk
+                sent[side] += len(chunk)
+                if progress and side == 0:
+                    progress(sum(sent), 2 * shares.size)
+
+        def upload(side: int, server: Server) -> pb.Job:
+            header = pb.JoinJobHeader(
+                id=receipt.terms.id,
+                terms_digest=receipt.terms_digest,
+                rows=joined.rows,
+                tag=tag,
+                row_ids=id_shares[side],
+                seed=receipt.seeds[server.name],
+            )
+            return server.upload(header, partial(counted_chunks, side), shares.size)
+
         try:
-            return [pool.submit(action, side, server) for side, server in enumerate(self._servers)]
-        finally:
-            pool.shutdown(wait=False)
-
-    def _both(self, action: Callable[[int, Server], T]) -> list[T]:
-        futures = self._at_both(action)
-        for future in futures:
-            future.exception()  # neither call is left running when the other's error is raised
-        return [future.result() for future in futures]
-
-    def _from_either(self, action: Callable[[int, Server], pb.Job]) -> Job:
-        views, silence = [], None
-        for future in self._at_both(action):
-            try:
-                views.append(future.result())
-            except VeilError as error:
-                if silence or error.reason not in _NO_ANSWER:
-                    raise
-                silence = error
-        return Job.from_views(views, silence)
+            return Job.from_views(self._servers.both(upload))
+        except VeilError as error:
+            if error.reason in NO_ANSWER:
+                error.hint = "Join again when it is back; the job waits for you."
+            raise
 
 
-def _id_of(job: Job | str) -> str:
+def job_id_of(job: Job | str) -> str:
     if not JOB_ID.fullmatch(job_id := str(job).strip().lower()):
         raise VeilError(Reason.JOB_NOT_FOUND, f"{job_id[:40]!r} is not a job's id, which has 16 characters.")
     return job_id
+
+
+def _split_start(start: Any, terms: Terms) -> list[bytes]:
+    """Two shares of the given centroids on the grid, [cluster, coordinate]."""
+    centroids, wanted = read_rows(start, terms.columns), terms.start_size // terms.dimensions
+    if len(centroids) != wanted:
+        raise InputError(f"The start has {len(centroids)} centroids, for {wanted} clusters.")
+    return [share.astype("<u8").tobytes() for share in split(terms.grid.encode(centroids).T)]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml.clustering.result import ClusterResult
 from veilml.clustering.rows import Floats
+from veilml_common.jobs import Terms
 
 
 class Projection(NamedTuple):
@@ -17,17 +17,16 @@ class Projection(NamedTuple):
     axes: list[str]
 
 
-def project(result: ClusterResult, rows: Floats, max_points: int) -> Projection:
-    """`rows` come from `result.own_rows`. Over two columns, the plane is their principal components'."""
-    every, positions = -(-len(rows) // max_points), result.job.terms.positions(result.owner)
-    rows, labels, shown = rows[::every], result.labels_[::every], np.flatnonzero(~result.blank_)
-    centres, axes = result.cluster_centers_[shown][:, positions], [c.name for c in result.own_columns]
+def project(terms: Terms, owner: str, centres: Floats, rows: Floats, labels: NDArray[Any]) -> Projection:
+    """`rows` have the owner's coordinates. Over two, the plane is that of their principal components."""
+    positions, shown = terms.positions(owner), np.flatnonzero(~np.isnan(centres[:, 0]))
+    centres, axes = centres[shown][:, positions], [terms.coordinates[place] for place in positions]
     if len(axes) == 1:
         rows, centres = np.column_stack([rows, labels]), np.column_stack([centres, shown])
         axes.append("cluster")
     elif len(axes) > 2:
-        steps, mean = result.job.terms.grid.steps[positions], rows.mean(axis=0)
-        rows, centres = ((points - mean) * (steps.max() / steps) for points in (rows, centres))
+        scales, mean = terms.grid.scales[positions], rows.mean(axis=0)
+        rows, centres = ((points - mean) / scales for points in (rows, centres))
         directions = np.linalg.eigh(rows.T @ rows)[1][:, :-3:-1]
         rows, centres = rows @ directions, centres @ directions
         axes = ["first principal component", "second principal component"]

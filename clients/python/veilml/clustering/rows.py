@@ -1,24 +1,23 @@
-"""An owner's table, checked against a job's columns and bounds on the owner's machine."""
+"""An owner's table as coordinates, checked against a job's columns on the owner's machine."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml.tables import Batch, Table, open_table
-from veilml.tables.cells import as_text, shown
-from veilml_common.jobs import Column, Terms
-from veilml_core.clustering.setting import MAX_CELLS
-from veilml_core.errors import InputError, Reason
+from veilml.tables import Batch, CategoryMatcher, Table, is_missing, open_table, read_all
+from veilml.tables.cells import shown
+from veilml_common.jobs import Column
+from veilml_core.errors import InputError
 
 Floats = NDArray[np.float64]
 
-FEW_STEPS = 1000  # under this, rounding can move a centroid by over 5e-4 of the rows' real range
 _BATCH_CELLS = 1 << 18
+_MISSING, _UNKNOWN = -1, -2  # in place of a category's index
+_SHOWN_CATEGORIES = 8
 
 
 @contextmanager
@@ -29,57 +28,67 @@ def opened(source: Any, columns: Sequence[Column], **table_options: Any) -> Iter
         yield table
 
 
+class RowReader:
+    """Gives [row, coordinate] in the columns' own units, with each category as a 0 or a 1.
+
+    A missing value takes its column's fill. Without one it is an error, or NaN with `keep_missing`.
+    """
+
+    def __init__(
+        self, columns: Sequence[Column], *, bounded: bool = True, keep_missing: bool = False
+    ) -> None:
+        self._columns, self._bounded, self._keep_missing = columns, bounded, keep_missing
+        self._matchers = {column.name: CategoryMatcher(column.categories) for column in columns}
+
+    def batches(self, table: Table) -> Iterator[tuple[Batch, Floats]]:
+        dimensions = sum(len(column.coordinates) for column in self._columns)
+        for batch in table.batches(_BATCH_CELLS // max(16, dimensions)):
+            yield batch, self.read(batch)
+
+    def read(self, batch: Batch) -> Floats:
+        readers = [partial(self._flags if c.categories else self._numbers, c) for c in self._columns]
+        return np.vstack(read_all(batch, readers)).T
+
+    def _numbers(self, column: Column, batch: Batch) -> Floats:
+        values = batch.numbers(column.name)
+        missing = np.isnan(values)
+        self._check_missing(column, batch, missing)
+        if self._bounded and (outside := (values < column.low) | (values > column.high)).any():
+            problem = f"is outside the job's bounds, {column.low:.15g} to {column.high:.15g}"
+            hint = "Correct it, or propose a job with wider bounds."
+            raise batch.error(int(outside.argmax()), column.name, problem, hint)
+        return values if column.fill is None else np.where(missing, column.fill, values)
+
+    def _flags(self, column: Column, batch: Batch) -> Floats:
+        def index_of(cell: Any) -> int:
+            index = self._matchers[column.name](cell) if cell is not None else None
+            return index if index is not None else _MISSING if is_missing(cell) else _UNKNOWN
+
+        cells, codes = batch.distinct(column.name)
+        indexes = np.array(list(map(index_of, cells)))[codes]
+        if (unknown := indexes == _UNKNOWN).any():
+            listed = ", ".join(map(shown, column.categories[:_SHOWN_CATEGORIES]))
+            hint = f"They are {listed}{', ...' * (len(column.categories) > _SHOWN_CATEGORIES)}."
+            raise batch.error(int(unknown.argmax()), column.name, "is not one of the job's categories", hint)
+        self._check_missing(column, batch, indexes == _MISSING)
+        if column.fill is not None:
+            indexes[indexes == _MISSING] = column.categories.index(str(column.fill))
+        flags = indexes == np.arange(len(column.categories))[:, None]
+        return np.where(indexes == _MISSING, np.nan, flags)
+
+    def _check_missing(self, column: Column, batch: Batch, missing: NDArray[np.bool_]) -> None:
+        if column.fill is None and not self._keep_missing and missing.any():
+            hint = "Fill it in, or use a job whose terms say what it counts as (fill=, or --fill)."
+            raise batch.error(int(missing.argmax()), column.name, "is missing", hint)
+
+
 def read_rows(source: Any, columns: Sequence[Column], **table_options: Any) -> Floats:
-    """[row, column]. The first value that is missing or out of bounds is an error."""
-    parts: list[Floats] = []
-    cells = 0
+    """A whole small table."""
     with opened(source, columns, **table_options) as table:
-        for batch in table.batches(_BATCH_CELLS // max(16, len(columns))):
-            parts.append(_checked(batch, columns))
-            if (cells := cells + parts[-1].size) > MAX_CELLS:
-                message = f"A job takes at most {MAX_CELLS:,} values, and {table.source} has more."
-                raise InputError(message, "Use fewer rows or columns.", Reason.TOO_LARGE)
-        if not cells:
-            raise InputError(f"There are no rows in {table.source}.")
+        if not (parts := [values for _, values in RowReader(columns).batches(table)]):
+            raise no_rows(table)
     return np.concatenate(parts)
 
 
-def _checked(batch: Batch, columns: Sequence[Column]) -> Floats:
-    values = batch.matrix([column.name for column in columns])
-    inside = (values >= [column.low for column in columns]) & (values <= [column.high for column in columns])
-    if inside.all():
-        return values
-    row, place = map(int, np.argwhere(~inside)[0])
-    column = columns[place]
-    if np.isnan(values[row, place]):
-        problem = f"{batch.where(row)}, column {shown(column.name)}: the value is missing."
-        raise InputError(problem, "k-means needs every value: fill it in, or leave the row out.")
-    problem = f"is outside the job's bounds, {column.low:.15g} to {column.high:.15g}"
-    raise batch.error(row, column.name, problem, "Correct it, or propose a job with wider bounds.")
-
-
-def ids_digest(table: Table, ids: Any, rows: int) -> bytes:
-    """Of the row ids in order. `ids` is a column's name, or the ids themselves."""
-    if isinstance(ids, str):
-        table.require([ids])
-        texts = [text for batch in table.batches() for text in batch.texts(ids)]
-    else:
-        texts = list(map(as_text, ids))
-    if len(texts) != rows:
-        raise InputError(f"There are {len(texts):,} ids for {rows:,} rows.")
-    if "" in texts:
-        raise InputError(f"Row {texts.index('') + 1} of {table.source} has no id.")
-    return hashlib.sha256(json.dumps(texts).encode()).digest()
-
-
-def coarse_columns(terms: Terms, positions: list[int], values: Floats) -> list[str]:
-    """A warning for each column whose bounds are so loose that its values fall on few points of the grid."""
-    warnings = []
-    for place, own in zip(positions, values.T, strict=True):
-        column, step = terms.columns[place], terms.grid.steps[place]
-        if 0 < (steps := np.ptp(own) / step) < min(FEW_STEPS, terms.grid.top / 8):
-            warnings.append(
-                f"Your values of {shown(column.name)} cover only {steps:.0f} steps of the job's grid, as "
-                f"they are rounded to {step:.3g}. Tighter bounds or more bits would be more accurate."
-            )
-    return warnings
+def no_rows(table: Table) -> InputError:
+    return InputError(f"There are no rows in {table.source}.")

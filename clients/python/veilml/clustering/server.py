@@ -1,16 +1,20 @@
-"""The calls that an owner makes at one of a job's two servers."""
+"""The calls that an owner makes at a job's two servers."""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 from veilml.client import Client
-from veilml.clustering.status import raise_if_stopped
-from veilml_common.jobs import CHUNK_BYTES
-from veilml_core.products import Words
+from veilml.clustering.status import Job, raise_if_stopped
+from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as pb
 from veilml_protos.clustering_pb2_grpc import ClusteringServiceStub
 
+T = TypeVar("T")
+
+NO_ANSWER = (Reason.UNREACHABLE, Reason.TIMED_OUT)
 WAIT_SECONDS = 5.0
 BUSY_PAUSE_SECONDS = 0.25
 SLOWEST_BYTES_PER_SECOND = 50_000
@@ -47,17 +51,15 @@ class Server:
                 return jobs
             request.page_token = page.next_page_token
 
-    def upload(self, header: pb.JoinJobHeader, share: Words, sent: Callable[[int], None]) -> pb.Job:
-        data = share.astype("<u8", copy=False).data.cast("B")
+    def upload(self, header: pb.JoinJobHeader, chunks: Callable[[], Iterable[bytes]], size: int) -> pb.Job:
+        """`chunks` starts the share anew for each try."""
 
         def requests() -> Iterator[pb.JoinJobRequest]:
             yield pb.JoinJobRequest(header=header)
-            for start in range(0, len(data), CHUNK_BYTES):
-                yield pb.JoinJobRequest(chunk=bytes(data[start : start + CHUNK_BYTES]))
-                sent(min(start + CHUNK_BYTES, len(data)))
+            yield from (pb.JoinJobRequest(chunk=chunk) for chunk in chunks())
 
         def attempt() -> pb.Job:
-            timeout = self._timeout(len(data))
+            timeout = self._timeout(size)
             return self._stub.JoinJob(requests(), metadata=self._connection.metadata, timeout=timeout).job
 
         return self._connection.retrying(attempt, self._connection.store_name)
@@ -76,12 +78,59 @@ class Server:
                 abandoned.wait(asked + BUSY_PAUSE_SECONDS - time.monotonic())
             request.known_revision = view.revision
 
-    def result(self, job_id: str, rows: int) -> list[pb.GetJobResultResponse]:
-        def attempt() -> list[pb.GetJobResultResponse]:
+    def result(self, job_id: str, rows: int, read: Callable[[Iterator[pb.GetJobResultResponse]], T]) -> T:
+        """What `read` makes of the pieces as they arrive. It starts anew for each try."""
+
+        def attempt() -> T:
             request, metadata = pb.GetJobResultRequest(id=job_id), self._connection.metadata
-            return list(self._stub.GetJobResult(request, metadata=metadata, timeout=self._timeout(rows)))
+            return read(self._stub.GetJobResult(request, metadata=metadata, timeout=self._timeout(rows)))
 
         return self._connection.retrying(attempt, self._connection.store_name)
 
+    def delete_result(self, job_id: str) -> None:
+        self._connection.call(self._stub.DeleteJobResult, pb.DeleteJobResultRequest(id=job_id))
+
     def _timeout(self, size: int) -> float:
         return self._connection.call_seconds + size / SLOWEST_BYTES_PER_SECOND
+
+
+class ServerPair:
+    """Makes a call at both servers at once. An action is given the server's side, 0 or 1, and the server."""
+
+    def __init__(self, first: Client, second: Client) -> None:
+        self.servers = Server(first), Server(second)
+
+    def peered_names(self) -> list[str]:
+        first, second = self.servers
+        if first.name == second.name:
+            hint = "Use two deployments, each with its own VEILML_DEPLOYMENT_NAME."
+            raise VeilError(Reason.UNKNOWN_PEER, f"Both servers are called {first.name}.", hint)
+        for one, other in ((first, second), (second, first)):
+            if other.name not in one.peers:
+                raise VeilError(Reason.UNKNOWN_PEER, f"The server {one.name} has no peer {other.name}.")
+        return [first.name, second.name]
+
+    def start(self, action: Callable[[int, Server], T]) -> list[Future[T]]:
+        pool = ThreadPoolExecutor(2, "server")
+        try:
+            return [pool.submit(action, side, server) for side, server in enumerate(self.servers)]
+        finally:
+            pool.shutdown(wait=False)
+
+    def both(self, action: Callable[[int, Server], T]) -> list[T]:
+        futures = self.start(action)
+        for future in futures:
+            future.exception()  # neither call is left running when the other's error is raised
+        return [future.result() for future in futures]
+
+    def either(self, action: Callable[[int, Server], pb.Job]) -> Job:
+        """The job as those servers report it that answer."""
+        views, silence = [], None
+        for future in self.start(action):
+            try:
+                views.append(future.result())
+            except VeilError as error:
+                if silence or error.reason not in NO_ANSWER:
+                    raise
+                silence = error
+        return Job.from_views(views, silence)

@@ -7,6 +7,7 @@ from typing import Self
 
 from veilml.records import enum_word
 from veilml_common.jobs import Terms, error_of, terms_differ
+from veilml_core.clustering.setting import Setting
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as pb
 
@@ -15,6 +16,7 @@ STOPPED = {
     pb.JOB_STATE_CANCELLED: "cancelled",
     pb.JOB_STATE_EXPIRED: "expired",
 }
+_USUAL_ITERATIONS = 15  # of a run that ends by settling
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Job:
     """`state` is open, queued, running, waiting_for_peer, done, failed, cancelled or expired.
 
     `rows` has the row counts of the owners who have joined. `phase` is seeding, iterating, labelling or
-    empty. `bytes`, `frames` and `round_trips` count the traffic between the servers.
+    empty. `bytes`, `frames` and `round_trips` count the traffic between the servers. `seconds_left` is a
+    rough estimate for a running job, once it has taken a step.
     """
 
     id: str
@@ -39,6 +42,7 @@ class Job:
     frames: int
     round_trips: int
     attempts: int
+    seconds_left: float | None = None
 
     def __str__(self) -> str:
         return self.id
@@ -47,6 +51,11 @@ class Job:
     def ended(self) -> bool:
         return self.state in ("done", *STOPPED.values())
 
+    @property
+    def setting(self) -> Setting:
+        """Once all have joined: the clustering's parameters, with those that follow from its size."""
+        return self.terms.setting(self.terms.pooled_rows(self.rows))
+
     @classmethod
     def from_views(cls, views: Sequence[pb.Job], silence: VeilError | None = None) -> Self:
         """From both servers' views; or from one, and why the other is missing."""
@@ -54,8 +63,8 @@ class Job:
         if any(view.terms != first.terms for view in views):
             raise terms_differ()
         terms, progress = Terms.from_bytes(first.terms), first.progress
-        at_last = {upload.owner: upload for upload in views[-1].uploads}
-        rows = {upload.owner: upload.rows for upload in first.uploads if at_last.get(upload.owner) == upload}
+        at_last = {upload.owner: (upload.rows, upload.tag) for upload in views[-1].uploads}
+        rows = {own.owner: own.rows for own in first.uploads if at_last.get(own.owner) == (own.rows, own.tag)}
         waiting_for = [owner for owner in terms.owners if owner not in rows]
         states = {view.state for view in views}
         stopped = [view for view in views if view.state in STOPPED]
@@ -85,6 +94,7 @@ class Job:
             frames=progress.frames,
             round_trips=progress.round_trips,
             attempts=progress.attempts,
+            seconds_left=_seconds_left(terms, rows, progress) if state == "running" else None,
         )
 
     def describe(self) -> str:
@@ -93,10 +103,44 @@ class Job:
             return f"waiting for {', '.join(self.waiting_for)} to join"
         if self.state != "running":
             return self.state.replace("_for_peer", " for the other server")
-        run = f"run {self.run} of {self.terms.n_init}, " if self.terms.n_init > 1 else ""
-        if self.phase == "iterating":
-            return f"{run}iteration {self.iteration + 1} of at most {self.terms.max_iter}"
-        return {"seeding": f"{run}seeding", "labelling": "labelling the rows"}.get(self.phase, "starting")
+        if not self.phase:
+            return "starting"
+        setting = self.setting
+        run = f"run {self.run} of {setting.n_init}, " if setting.n_init > 1 else ""
+        doing = {
+            "seeding": f"{run}seeding",
+            "iterating": f"{run}iteration {self.iteration + 1} of at most {setting.max_iter}",
+        }.get(self.phase, "labelling the rows")
+        return doing if self.seconds_left is None else f"{doing}, {_roughly(self.seconds_left)} left"
+
+
+def _seconds_left(terms: Terms, counts: dict[str, int], progress: pb.JobProgress) -> float | None:
+    """The time of a step so far, times the steps to come. A run takes one to seed and one to end.
+
+    Nobody can tell when a run will settle, so it is taken to last as long as the finished ones did.
+    """
+    if not (terms.clusters_rows and progress.steps):
+        return None
+    setting, finished_runs = terms.setting(terms.pooled_rows(counts)), progress.run - 1
+    steps_left = 1.0  # labelling
+    if progress.phase != pb.JOB_PHASE_LABELLING:
+        steps_in_this_run = progress.iteration + 1 if progress.phase == pb.JOB_PHASE_ITERATING else 0
+        if setting.privacy:
+            steps_of_a_run = setting.max_iter + 1.0
+        elif finished_runs:
+            steps_of_a_run = (progress.steps - steps_in_this_run) / finished_runs
+        else:
+            steps_of_a_run = min(setting.max_iter, max(_USUAL_ITERATIONS, 1.5 * progress.iteration)) + 2
+        later_runs = setting.n_init - progress.run
+        steps_left += max(1, steps_of_a_run - steps_in_this_run) + later_runs * steps_of_a_run
+    return steps_left * progress.step_seconds
+
+
+def _roughly(seconds: float) -> str:
+    for unit, length in (("hours", 3600), ("minutes", 60), ("seconds", 1)):
+        if seconds >= 2 * length:
+            return f"about {seconds / length:.0f} {unit}"
+    return "a moment"
 
 
 def raise_if_stopped(view: pb.Job) -> None:
@@ -106,27 +150,3 @@ def raise_if_stopped(view: pb.Job) -> None:
             if view.HasField("problem")
             else VeilError(Reason.JOB_STATE, "It has ended.")
         )
-
-
-def describe_terms(terms: Terms) -> list[tuple[str, str]]:
-    """Each term in words, for an owner to approve. They hold the proposer's text."""
-    start = f"given by {terms.proposer}, in secret" if terms.given_start else "k-means++"
-    moves = f"no centroid moves by over {terms.tol:g} of the widest range" if terms.tol else "nothing moves"
-    scale = "each column's range counts as 1" if terms.standardize else "the columns' own units"
-    columns = [
-        f"{column.name} from {column.low:.15g} to {column.high:.15g}"
-        + (f", held by {column.owner}" if column.owner else "")
-        for column in terms.columns
-    ]
-    return [
-        ("Proposed by", terms.proposer),
-        ("Servers", " and ".join(terms.servers)),
-        ("Owners", f"{', '.join(terms.owners)}, with different {'columns' if terms.by_columns else 'rows'}"),
-        *(("" if place else "Columns", text) for place, text in enumerate(columns)),
-        ("Scale", f"{scale}, on a grid of {terms.bits} bits"),
-        ("Clusters", f"{terms.n_clusters}; one of under {terms.min_cluster_size} rows is left blank"),
-        ("Start", start + (f", the best of {terms.n_init} runs" if terms.n_init > 1 else "")),
-        ("Stop", f"when {moves}, or after {terms.max_iter} iterations"),
-        ("Method", f"base {terms.base}, route {terms.route or 'chosen from the sizes'}"),
-        ("Expires", f"{terms.expires:%Y-%m-%d %H:%M} UTC"),
-    ]

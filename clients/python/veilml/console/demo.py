@@ -2,7 +2,7 @@
 
 from sklearn import datasets
 
-from veilml.clustering.kmeans import KMeans
+from veilml.clustering.methods import KMeans
 from veilml.config import Target
 from veilml.console.workspace import Hub
 from veilml.local.pair import LocalPair

@@ -1,12 +1,14 @@
-"""k-means as a kind of job."""
+"""k-means as a kind of job, which also makes a hierarchy's leaves."""
 
 from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
+from veilml_common.jobs.results import summary_piece
 from veilml_core.clustering.lloyd import Lloyd
 from veilml_core.clustering.state import START, Checkpoint
+from veilml_core.clustering.variants import lloyd_for
 from veilml_protos.clustering_pb2 import JOB_PHASE_ITERATING, JOB_PHASE_LABELLING, JOB_PHASE_SEEDING
 from veilml_services.runner.jobs.job import Stage, Workspace
 from veilml_services.runner.jobs.kmeans_checkpoints import decode_checkpoint, encode_checkpoint
@@ -39,11 +41,11 @@ class KMeansJob:
 
     def finish(self) -> None:
         assert self._state
-        self._workspace.table.save_summary(self._lloyd.finish(self._state).to_bytes())
+        self._workspace.table.save_summary(summary_piece(self._lloyd.finish(self._state)))
 
     @cached_property
     def _lloyd(self) -> Lloyd:
         workspace, setting = self._workspace, self._setting
         start = np.frombuffer(workspace.lease.start, "<u8").reshape(setting.n_clusters, -1)
         shards = workspace.open_shards(setting, workspace.table)
-        return Lloyd(workspace.peers, setting, shards, start if start.size else None)
+        return lloyd_for(setting)(workspace.peers, setting, shards, start if start.size else None)

@@ -1,5 +1,6 @@
 """An owner's upload of one share of its rows."""
 
+import hmac
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +9,7 @@ from sqlalchemy import Connection
 
 from veilml_common.jobs import (
     ROW_IDS_BYTES,
+    SEED_BYTES,
     TAG_BYTES,
     UNFINISHED,
     Terms,
@@ -15,16 +17,16 @@ from veilml_common.jobs import (
     terms_differ,
     terms_digest,
 )
+from veilml_common.jobs.layout import Share, shares_of
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import clustering_pb2 as pb
+from veilml_protos.model_store_pb2 import AUDIT_ACTION_JOIN_JOB
 from veilml_services.settings import StoreSettings
-from veilml_services.store import blobs
+from veilml_services.store import audit, blobs
 from veilml_services.store.database import Database
 from veilml_services.store.jobs import records
 from veilml_services.store.jobs.records import Record
 from veilml_services.store.tables import job_members
-
-MIN_CHUNK_BYTES = 64 << 10
 
 
 def join(
@@ -41,10 +43,10 @@ def join(
         if member.tag == header.tag:
             return job.id, records.view(job, records.joined(connection, job))
         _admit(connection, job, member, terms, header)
-        size = 8 * header.rows * (len(terms.positions(owner)) + 1)
-        blob_id = blobs.create(connection, owner, size, settings.quota_bytes)
+        (share,) = shares_of(terms, {owner: header.rows})
+        blob_id = blobs.create(connection, owner, share.size, settings.quota_bytes)
     try:
-        _receive(database, blob_id, size, requests)
+        _receive(database, blob_id, share, requests)
         with database.write() as connection:
             job, member = records.find_own(connection, header.id, owner, lock=True)
             _admit(connection, job, member, terms, header)
@@ -68,6 +70,7 @@ def _admit(
         raise VeilError(Reason.JOB_STATE, "The job has started, so its rows cannot change.")
     if header.terms_digest != terms_digest(job.terms):
         raise terms_differ()
+    _check_seed(member, header.seed)
     if (
         not header.rows
         or len(header.tag) != TAG_BYTES
@@ -78,15 +81,25 @@ def _admit(
     terms.pooled_rows(counts | {member.account: header.rows})
 
 
-def _receive(database: Database, blob_id: str, size: int, requests: Iterator[pb.JoinJobRequest]) -> None:
-    for position, request in enumerate(requests):
-        chunk = request.chunk
-        if not max(1, min(size, MIN_CHUNK_BYTES)) <= len(chunk) <= size:
-            raise malformed("A chunk of the share is too short, or goes past its end.")
+def _check_seed(member: Record, seed: bytes) -> None:
+    """A login is not enough to join again, or the other server could swap in a seed that it knows."""
+    if not seed:
+        hint = "Upgrade veilml on your machine."
+        raise VeilError(Reason.UNSUPPORTED_VERSION, "Joining a job takes a receipt's seed.", hint)
+    if len(seed) != SEED_BYTES:
+        raise malformed(f"A seed has {SEED_BYTES} bytes.")
+    if member.seed and not hmac.compare_digest(member.seed, seed):
+        raise VeilError(Reason.WRONG_RECEIPT, "Your account has joined this job with another receipt.")
+
+
+def _receive(database: Database, blob_id: str, share: Share, requests: Iterator[pb.JoinJobRequest]) -> None:
+    for position, size in enumerate(share.chunk_sizes()):
+        chunk = next(requests, pb.JoinJobRequest()).chunk
+        if len(chunk) != size:
+            raise malformed("The share ends early, or a chunk of it has the wrong size.")
         blobs.append(database, blob_id, position, chunk)
-        size -= len(chunk)
-    if size:
-        raise malformed("The share ends early.")
+    if next(requests, None) is not None:
+        raise malformed("The share goes past its end.")
 
 
 def _record(
@@ -94,13 +107,14 @@ def _record(
 ) -> pb.Job:
     blobs.keep(connection, blob_id)
     own = job_members.update().where(job_members.c.job_id == job.id, job_members.c.account == member.account)
-    connection.execute(
-        own, {"rows": header.rows, "tag": header.tag, "row_ids": header.row_ids, "blob_id": blob_id}
-    )
+    upload = {"rows": header.rows, "tag": header.tag, "row_ids": header.row_ids, "seed": header.seed}
+    connection.execute(own, upload | {"blob_id": blob_id})
+    audit.record(connection, AUDIT_ACTION_JOIN_JOB, member.account, job.id, rows=header.rows)
     if member.blob_id:
         blobs.discard(connection, [member.blob_id])
     members = records.joined(connection, job)
     state = pb.JOB_STATE_QUEUED if len(members) == len(terms.owners) else pb.JOB_STATE_OPEN
     # An attempt that began with the share just replaced is fenced off.
-    fresh = {"attempt": "", "lease_until": 0, "postponed": False, "contact_at": time.time()}
+    now = time.time()
+    fresh = {"attempt": "", "lease_until": 0, "postponed": False, "contact_at": now, "queued_at": now}
     return records.view(records.change(connection, job, state=state, **fresh), members)

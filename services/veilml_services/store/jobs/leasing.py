@@ -3,39 +3,40 @@
 import secrets
 import time
 from collections.abc import Iterator
-from itertools import chain
+from itertools import islice
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, select, tuple_
 
-from veilml_common.jobs import UNFINISHED, error_of, terms_differ, terms_digest, uploads_digest
+from veilml_common.jobs import UNFINISHED, Terms, error_of, terms_differ, terms_digest, uploads_digest
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import job_store_pb2 as pb
-from veilml_protos.clustering_pb2 import JOB_STATE_DONE, JOB_STATE_FAILED, JOB_STATE_QUEUED, JOB_STATE_RUNNING
-from veilml_services.common.callers import (
-    ForService,
-    ServiceCaller,
+from veilml_protos.clustering_pb2 import (
+    JOB_STATE_DONE,
+    JOB_STATE_FAILED,
+    JOB_STATE_QUEUED,
+    JOB_STATE_RUNNING,
+    JobProgress,
 )
+from veilml_services.common.callers import ForService, ServiceCaller
 from veilml_services.common.checkpoints import worth_keeping
 from veilml_services.common.roles import RUNNER
-from veilml_services.store import blobs
 from veilml_services.store.checks import clean_id
-from veilml_services.store.jobs import records
-from veilml_services.store.jobs.news import QUEUE
+from veilml_services.store.jobs import records, results
+from veilml_services.store.jobs.notifier import QUEUE
 from veilml_services.store.jobs.peering import Peering
 from veilml_services.store.jobs.records import READY, Record
+from veilml_services.store.jobs.scheduling import Schedule
+from veilml_services.store.jobs.shares import read_pooled
 from veilml_services.store.tables import job_checkpoints as checkpoints
-from veilml_services.store.tables import job_results, jobs
+from veilml_services.store.tables import jobs
 
 LEASE_SECONDS = 4.0
 WAIT_SECONDS = 10.0
 FOLLOW_SECONDS = 2.0  # the last owner's two uploads end at about the same time
 MAX_SETBACKS = 10  # attempts in a row that reach no new checkpoint
 
-_LEASABLE = (
-    select(jobs.c.id)
-    .where(jobs.c.state.in_(READY), jobs.c.leads, ~jobs.c.postponed, jobs.c.lease_until < bindparam("now"))
-    .order_by(jobs.c.created_at)
-)
+_IDLE: dict[str, Any] = {"state": JOB_STATE_QUEUED, "attempt": "", "lease_until": 0}
 _OF_JOB = checkpoints.c.job_id == bindparam("job")
 _NAMES = select(checkpoints.c.attempt, checkpoints.c.step).where(_OF_JOB).order_by(checkpoints.c.step.desc())
 
@@ -43,9 +44,9 @@ _NAMES = select(checkpoints.c.attempt, checkpoints.c.step).where(_OF_JOB).order_
 class JobStore(Peering):
     @ForService(RUNNER)
     def LeaseJob(self, _request: pb.LeaseJobRequest, caller: ServiceCaller) -> pb.LeaseJobResponse:
-        for _ in self._news.chances(QUEUE, WAIT_SECONDS):
+        for _ in self._notifier.wakeups(QUEUE, WAIT_SECONDS):
             with self._database.read() as connection:
-                waiting = connection.scalars(_LEASABLE, {"now": time.time()}).all()
+                waiting = Schedule(connection).leasable()
             if not caller.is_active():
                 break
             for job_id in waiting:
@@ -54,7 +55,7 @@ class JobStore(Peering):
                     if not job or job.state not in READY or job.postponed or job.lease_until > time.time():
                         continue
                     lease = _begin(connection, job, secrets.token_hex(16))
-                self._news.tell(job_id)
+                self._notifier.notify(job_id)
                 if lease:
                     return pb.LeaseJobResponse(lease=lease)
         return pb.LeaseJobResponse()
@@ -64,7 +65,7 @@ class JobStore(Peering):
         job_id = request.attempt.job_id
         if not clean_id(request.attempt.id):
             raise malformed("An attempt needs an id.")
-        for _ in self._news.chances(job_id, FOLLOW_SECONDS):
+        for _ in self._notifier.wakeups(job_id, FOLLOW_SECONDS):
             with self._database.write() as connection:
                 job = records.find(connection, job_id, lock=True)
                 if job is None or job.peer != request.peer:
@@ -73,11 +74,11 @@ class JobStore(Peering):
                     raise terms_differ()
                 if job.state not in UNFINISHED or not caller.is_active():
                     break
-                held = uploads_digest(records.uploads(records.joined(connection, job)))
+                held = uploads_digest(records.uploads(job, records.joined(connection, job)))
                 if job.state not in READY or held != request.uploads_digest:
                     continue
                 lease = _begin(connection, job, request.attempt.id)
-            self._news.tell(job_id)
+            self._notifier.notify(job_id)
             if lease:
                 return pb.FollowJobResponse(lease=lease)
         raise VeilError(Reason.JOB_STATE, "The job has ended, or the servers do not hold matching shares.")
@@ -95,43 +96,39 @@ class JobStore(Peering):
                 saved = connection.scalar(named.where(_OF_JOB), {"job": job.id})
         if saved:
             yield pb.ReadSharesResponse(checkpoint=saved)
-        for member in members:
-            for chunk in blobs.read(self._database, member.blob_id):
-                yield pb.ReadSharesResponse(chunk=chunk)
+        span = range(request.first_row, request.first_row + request.rows)
+        for chunk in read_pooled(self._database, Terms.from_bytes(job.terms), members, span):
+            yield pb.ReadSharesResponse(chunk=chunk)
 
     @ForService(RUNNER)
     def RenewJob(self, request: pb.RenewJobRequest, _caller: ServiceCaller) -> pb.RenewJobResponse:
-        now, progress = time.time(), request.progress.SerializeToString()
+        now = time.time()
+        changes: dict[str, Any] = {"lease_until": now + LEASE_SECONDS, "queued_at": 0}
         with self._database.write() as connection:
             job = _held(connection, request.attempt)
-            advanced = {"setbacks": 0, "contact_at": now, "problem": b""} if request.checkpoints else {}
             if request.checkpoints:
                 _save_checkpoints(connection, job, request)
-            started = job.started or bool(advanced)
-            records.change(
-                connection,
-                job,
-                lease_until=now + LEASE_SECONDS,
-                progress=progress,
-                started=started,
-                **advanced,
-            )
-        self._news.tell(job.id)
+                changes |= {"setbacks": 0, "contact_at": now, "problem": b"", "started": True}
+            waiting = Schedule(connection).displacing(job, at_checkpoint=bool(request.checkpoints))
+            if waiting:
+                changes |= _IDLE | {"postponed": True}
+            records.change(connection, job, progress=_timed_progress(job, request), **changes)
+        self._notifier.notify(job.id)
+        if waiting:
+            with self._database.write() as connection:  # its wait counts anew, so no second job makes way too
+                connection.execute(jobs.update().filter_by(id=waiting).values(queued_at=now))
+            raise VeilError(Reason.JOB_STATE, "The job makes way for another account's, and goes on later.")
         return pb.RenewJobResponse()
 
     @ForService(RUNNER)
     def SaveResult(
         self, requests: Iterator[pb.SaveResultRequest], _caller: ServiceCaller
     ) -> pb.SaveResultResponse:
-        first = next(requests, pb.SaveResultRequest())
-        labels = b"".join(piece.labels for piece in chain([first], requests))
-        with self._database.write() as connection:
-            job = _held(connection, first.attempt)
-            connection.execute(job_results.delete().where(job_results.c.job_id == job.id))
-            connection.execute(
-                job_results.insert(), {"job_id": job.id, "summary": first.summary, "labels": labels}
-            )
-            records.change(connection, job, result_attempt=job.attempt, started=True)
+        while batch := list(islice(requests, results.PIECES_AT_ONCE)):
+            if any(request.attempt != batch[0].attempt for request in batch):
+                raise malformed("The pieces of one call must come from one attempt.")
+            with self._database.write() as connection:
+                results.save(connection, _held(connection, batch[0].attempt), batch)
         return pb.SaveResultResponse()
 
     @ForService(RUNNER)
@@ -151,11 +148,18 @@ class JobStore(Peering):
                 )
             else:
                 postponed = outcome == pb.ATTEMPT_OUTCOME_POSTPONED
-                idle = {"state": JOB_STATE_QUEUED, "attempt": "", "lease_until": 0, "progress": progress}
+                # A job that waits for anything but a place must not displace a running one.
+                wants_place = not postponed or request.problem.reason == Reason.BUSY.name
                 job = records.change(
-                    connection, job, postponed=postponed, setbacks=job.setbacks - postponed, **idle
+                    connection,
+                    job,
+                    postponed=postponed,
+                    setbacks=job.setbacks - postponed,
+                    queued_at=(job.queued_at or time.time()) if wants_place else 0,
+                    progress=progress,
+                    **_IDLE,
                 )
-        self._news.tell(job.id, *([QUEUE] if job.state in READY else []))
+        self._notifier.notify(job.id, *([QUEUE] if job.state in READY else []))
         return pb.ReleaseJobResponse()
 
 
@@ -165,8 +169,11 @@ def _begin(connection: Connection, job: Record, attempt: str) -> pb.JobLease | N
         why = VeilError(Reason.INTERNAL, f"The job was interrupted {MAX_SETBACKS} times without progress.")
         records.end(connection, job, JOB_STATE_FAILED, why)
         return None
-    leased = {"attempt": attempt, "lease_until": time.time() + LEASE_SECONDS, "setbacks": job.setbacks + 1}
-    job = records.change(connection, job, state=JOB_STATE_RUNNING, **leased)
+    if job.leased_at:  # an earlier attempt may have saved a part of a result
+        records.drop_results(connection, job, keep_attempt=job.result_attempt)
+    now = time.time()
+    leased = {"attempt": attempt, "leased_at": now, "lease_until": now + LEASE_SECONDS}
+    job = records.change(connection, job, state=JOB_STATE_RUNNING, setbacks=job.setbacks + 1, **leased)
     members, saved = records.joined(connection, job), connection.execute(_NAMES, {"job": job.id})
     return pb.JobLease(
         attempt=pb.Attempt(job_id=job.id, id=attempt),
@@ -175,6 +182,16 @@ def _begin(connection: Connection, job: Record, attempt: str) -> pb.JobLease | N
         start=job.start,
         row_ids=b"".join(member.row_ids for member in members),
     )
+
+
+def _timed_progress(job: Record, request: pb.RenewJobRequest) -> bytes:
+    """The runner's progress, with the pace that its checkpoints show."""
+    progress, earlier = request.progress, JobProgress.FromString(job.progress)
+    progress.steps, progress.step_seconds = earlier.steps, earlier.step_seconds
+    if (steps := max(request.checkpoints, default=0)) > request.resumed.step:
+        progress.steps = steps
+        progress.step_seconds = max(0, time.time() - job.leased_at) / (steps - request.resumed.step)
+    return progress.SerializeToString()
 
 
 def _held(connection: Connection, attempt: pb.Attempt, *, lock: bool = True) -> Record:

@@ -8,14 +8,11 @@ from veilml_common.jobs import UNFINISHED, error_of, terms_differ, terms_digest,
 from veilml_core.errors import Reason, VeilError
 from veilml_protos import clustering_pb2 as states
 from veilml_protos import job_store_pb2 as pb
-from veilml_services.common.callers import (
-    ForService,
-    ServiceCaller,
-)
+from veilml_services.common.callers import ForService, ServiceCaller
 from veilml_services.common.roles import RUNNER
 from veilml_services.store.database import Database
 from veilml_services.store.jobs import records
-from veilml_services.store.jobs.news import QUEUE, News
+from veilml_services.store.jobs.notifier import QUEUE, Notifier
 from veilml_services.store.jobs.records import READY, Record
 from veilml_services.store.tables import jobs
 
@@ -25,8 +22,8 @@ _STOPPED = (states.JOB_STATE_FAILED, states.JOB_STATE_CANCELLED, states.JOB_STAT
 
 
 class Peering:
-    def __init__(self, database: Database, news: News) -> None:
-        self._database, self._news = database, news
+    def __init__(self, database: Database, notifier: Notifier) -> None:
+        self._database, self._notifier = database, notifier
 
     @ForService(RUNNER)
     def ListShared(self, request: pb.ListSharedRequest, _caller: ServiceCaller) -> pb.ListSharedResponse:
@@ -59,7 +56,7 @@ class Peering:
                 elif job.problem != silence:
                     changed.append(records.change(connection, job, problem=silence).id)
         if changed:
-            self._news.tell(QUEUE, *changed)
+            self._notifier.notify(QUEUE, *changed)
         return pb.ReportPeerResponse()
 
 
@@ -68,7 +65,7 @@ def _standing(connection: Connection, job: Record) -> pb.JobStanding:
         job_id=job.id,
         state=job.state,
         terms_digest=terms_digest(job.terms),
-        uploads_digest=uploads_digest(records.uploads(records.joined(connection, job))),
+        uploads_digest=uploads_digest(records.uploads(job, records.joined(connection, job))),
         started=job.started,
         result_attempt=job.result_attempt,
         problem=records.problem(job),
@@ -83,10 +80,12 @@ def _follow(connection: Connection, job: Record, theirs: pb.JobStanding | None) 
         return True
     ready = theirs is not None and theirs.uploads_digest == ours.uploads_digest
     postponed = job.postponed and not ready
-    news = bool(job.problem) or postponed != job.postponed
+    changed = bool(job.problem) or postponed != job.postponed
     heard = {"contact_at": time.time(), "problem": b"", "postponed": postponed}
-    records.change(connection, job, revision=job.revision + news, **heard)
-    return news
+    if job.postponed and ready:
+        heard["queued_at"] = job.queued_at or time.time()
+    records.change(connection, job, revision=job.revision + changed, **heard)
+    return changed
 
 
 def _ending(ours: pb.JobStanding, theirs: pb.JobStanding | None) -> tuple[int, VeilError | None] | None:

@@ -6,22 +6,21 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, func, select
 
-from veilml_common.jobs import CHUNK_BYTES, UNFINISHED, Terms, error_of, terms_differ
+from veilml_common.jobs import UNFINISHED, Terms, error_of, terms_differ
+from veilml_common.jobs.layout import WORD_BYTES
 from veilml_core.errors import InputError, Reason, VeilError, malformed
 from veilml_protos import clustering_pb2 as pb
-from veilml_services.common.callers import (
-    AccountCaller,
-    ForAccounts,
-    Scope,
-)
+from veilml_protos import model_store_pb2 as events
+from veilml_services.common.callers import AccountCaller, ForAccounts, Scope
 from veilml_services.common.logs import log
 from veilml_services.settings import StoreSettings
+from veilml_services.store import audit
 from veilml_services.store.accounts.records import lock_account
 from veilml_services.store.checks import DAY, clean_token, page_size, split_page
 from veilml_services.store.database import Database, upsert
-from veilml_services.store.jobs import joining, records
-from veilml_services.store.jobs.news import QUEUE, News
-from veilml_services.store.tables import accounts, job_members, job_results, jobs
+from veilml_services.store.jobs import joining, records, results
+from veilml_services.store.jobs.notifier import QUEUE, Notifier
+from veilml_services.store.tables import accounts, job_members, jobs
 
 MAX_WAIT_SECONDS = 20
 KEPT_PER_UNFINISHED = 100  # how many more jobs than `quota_jobs` a proposer may have on record
@@ -30,9 +29,9 @@ _MAX_PAGE = 25  # of the longest terms, so many fit in a message
 
 
 class Clustering:
-    def __init__(self, database: Database, settings: StoreSettings, news: News) -> None:
-        self._database, self._settings, self._news = database, settings, news
-        self._waiting_room = threading.Semaphore(settings.threads // 4)  # a wait takes a thread
+    def __init__(self, database: Database, settings: StoreSettings, notifier: Notifier) -> None:
+        self._database, self._settings, self._notifier = database, settings, notifier
+        self._long_polls = threading.Semaphore(settings.threads // 4)  # a wait takes a thread
 
     @ForAccounts(Scope.CLUSTER)
     def ProposeJob(self, request: pb.ProposeJobRequest, caller: AccountCaller) -> pb.ProposeJobResponse:
@@ -65,20 +64,21 @@ class Clustering:
                 {"job_id": terms.id, "account": name, "position": at} for name, at in positions.items()
             ]
             connection.execute(job_members.insert(), members)
+            records.log_for_members(connection, terms.id, events.AUDIT_ACTION_PROPOSE_JOB, caller.account)
         log.info("job proposed", job=terms.id, account=caller.account, peer=peer)
         return pb.ProposeJobResponse()
 
     @ForAccounts(Scope.CLUSTER)
     def JoinJob(self, requests: Iterator[pb.JoinJobRequest], caller: AccountCaller) -> pb.JoinJobResponse:
         job_id, view = joining.join(self._database, self._settings, caller.account, requests)
-        self._news.tell(job_id, *([] if view.state == pb.JOB_STATE_OPEN else [QUEUE]))
+        self._notifier.notify(job_id, *([] if view.state == pb.JOB_STATE_OPEN else [QUEUE]))
         return pb.JoinJobResponse(job=view)
 
     @ForAccounts(Scope.CLUSTER)
     def GetJob(self, request: pb.GetJobRequest, caller: AccountCaller) -> pb.GetJobResponse:
-        waits = request.wait_seconds > 0 and self._waiting_room.acquire(blocking=False)
+        waits = request.wait_seconds > 0 and self._long_polls.acquire(blocking=False)
         try:
-            for _ in self._news.chances(
+            for _ in self._notifier.wakeups(
                 request.id, min(request.wait_seconds, MAX_WAIT_SECONDS) if waits else 0
             ):
                 with self._database.read(snapshot=True) as connection:
@@ -88,30 +88,30 @@ class Clustering:
                     break
         finally:
             if waits:
-                self._waiting_room.release()
+                self._long_polls.release()
         return pb.GetJobResponse(job=view)
 
     @ForAccounts(Scope.CLUSTER)
     def GetJobResult(
         self, request: pb.GetJobResultRequest, caller: AccountCaller
     ) -> Iterator[pb.GetJobResultResponse]:
-        with self._database.read(snapshot=True) as connection:
-            job, member = records.find_own(connection, request.id, caller.account)
-            if member.position is None:
-                raise VeilError(Reason.FORBIDDEN, "Only a job's owners get its result.")
-            if job.state != pb.JOB_STATE_DONE:
-                why = None if job.state in UNFINISHED else records.problem(job)
-                raise error_of(why) if why else VeilError(Reason.JOB_STATE, "The job is not done.")
-            earlier = [other for other in records.joined(connection, job) if other.position < member.position]
-            first = 0 if Terms.from_bytes(job.terms).by_columns else sum(other.rows for other in earlier)
-            own = func.substr(job_results.c.labels, first + 1, member.rows, type_=job_results.c.labels.type)
-            query = select(job_results.c.summary, own).where(job_results.c.job_id == job.id)
-            summary, labels = connection.execute(query).one()
-        yield pb.GetJobResultResponse(
-            attempt=job.result_attempt, summary=summary, labels=labels[:CHUNK_BYTES]
-        )
-        for start in range(CHUNK_BYTES, len(labels), CHUNK_BYTES):
-            yield pb.GetJobResultResponse(labels=labels[start : start + CHUNK_BYTES])
+        with self._database.write() as connection:
+            job, member = _finished(connection, request.id, caller.account)
+            if member.result_deleted:
+                raise VeilError(Reason.JOB_STATE, "You have deleted your result of this job.", "")
+            audit.record(connection, events.AUDIT_ACTION_FETCH_RESULT, caller.account, job.id)
+        yield from results.serve(self._database, job, member)
+
+    @ForAccounts(Scope.CLUSTER)
+    def DeleteJobResult(
+        self, request: pb.DeleteJobResultRequest, caller: AccountCaller
+    ) -> pb.DeleteJobResultResponse:
+        with self._database.write() as connection:
+            job, member = _finished(connection, request.id, caller.account)
+            if not member.result_deleted:
+                results.delete(connection, job, caller.account)
+                audit.record(connection, events.AUDIT_ACTION_DELETE_RESULT, caller.account, job.id)
+        return pb.DeleteJobResultResponse()
 
     @ForAccounts(Scope.CLUSTER)
     def CancelJob(self, request: pb.CancelJobRequest, caller: AccountCaller) -> pb.CancelJobResponse:
@@ -121,9 +121,9 @@ class Clustering:
                 why = VeilError(
                     Reason.JOB_STATE, f"The job was cancelled by {caller.account}.", "Propose a new one."
                 )
-                job = records.end(connection, job, pb.JOB_STATE_CANCELLED, why)
+                job = records.end(connection, job, pb.JOB_STATE_CANCELLED, why, actor=caller.account)
             view = records.view(job, records.joined(connection, job))
-        self._news.tell(job.id)
+        self._notifier.notify(job.id)
         return pb.CancelJobResponse(job=view)
 
     @ForAccounts(Scope.CLUSTER)
@@ -152,7 +152,7 @@ class Clustering:
             raise VeilError(Reason.UNKNOWN_PEER, message)
         if terms.proposer != caller:
             raise VeilError(Reason.FORBIDDEN, "The terms name another proposer.")
-        if len(start) != 8 * terms.n_clusters * len(terms.columns) * terms.given_start:
+        if len(start) != WORD_BYTES * terms.start_size:
             raise malformed("The share of the first centroids does not fit the terms.")
         if not 0 < terms.expires.timestamp() - time.time() <= settings.job_days * DAY + _CLOCK_SKEW:
             message = (
@@ -181,3 +181,14 @@ class Clustering:
                 raise VeilError(
                     Reason.ACCOUNT_NOT_FOUND, message, "Each owner must register at both servers."
                 )
+
+
+def _finished(connection: Connection, job_id: str, owner: str) -> tuple[records.Record, records.Record]:
+    """A job that is done, locked, and the owner's place in it."""
+    job, member = records.find_own(connection, job_id, owner, lock=True)
+    if member.position is None:
+        raise VeilError(Reason.FORBIDDEN, "Only a job's owners get its result.")
+    if job.state != pb.JOB_STATE_DONE:
+        why = None if job.state in UNFINISHED else records.problem(job)
+        raise error_of(why) if why else VeilError(Reason.JOB_STATE, "The job is not done.")
+    return job, member

@@ -9,7 +9,8 @@ from veilml_services.store.database import Database
 from veilml_services.store.tables import metadata
 
 FOLDER = Path(__file__).parent
-HEAD = max(path.name[:4] for path in (FOLDER / "versions").glob("[0-9]*.py"))
+REVISIONS = {path.name[:4] for path in (FOLDER / "versions").glob("[0-9]*.py")}
+HEAD = max(REVISIONS)
 _ADVISORY_LOCK = 0x7665696C
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
@@ -36,12 +37,22 @@ def prepare(database: Database, *, migrate: bool) -> None:
             upgrade(connection)
 
 
-def upgrade(connection: Connection) -> None:
+def rebuild(connection: Connection, revision: str) -> MetaData:
+    """Replace this release's tables, with all that they hold, by the empty tables of an earlier revision."""
+    metadata.drop_all(connection)
+    _version.drop(connection)
+    upgrade(connection, revision)
+    earlier = MetaData()
+    earlier.reflect(connection)
+    return earlier
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
     from alembic import command, config
 
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
-    command.upgrade(settings, "head")
+    command.upgrade(settings, revision)
 
 
 def _revision(connection: Connection) -> str | None:

@@ -6,8 +6,9 @@ from flask import Blueprint, abort
 
 from veilml.client import Client, connect
 from veilml.clustering.client import DEFAULT_DAYS, ClusterClient
-from veilml.clustering.kmeans import KMeans, Owners
 from veilml.clustering.logins import second_login
+from veilml.clustering.methods import KMeans
+from veilml.clustering.proposal import Owners
 from veilml.config import Target
 from veilml.console.context import BOTH, Page, go, hub, posted, resume, show, stack, workspace
 from veilml.console.forms import FieldError, Form, blame, typed_number
@@ -94,7 +95,7 @@ def _check_is_peer(second: Client) -> None:
 
 @pages.route("/clustering/propose", methods=BOTH)
 def propose() -> Page:
-    client, usual = both_servers(), KMeans(3)
+    client, usual = both_servers(), KMeans(3, min_cluster_size=5, max_iter=300, n_init=1)
     defaults = {name: str(getattr(usual, name)) for name in _COUNTS}
     form, _ = resume(**defaults, tol=f"{usual.tol:g}", days=str(DEFAULT_DAYS), owners=f"{client.account}\n")
     if posted():

@@ -10,7 +10,8 @@ from flask import Blueprint, jsonify, request, url_for
 
 from veilml.clustering.client import ClusterClient
 from veilml.clustering.result import ClusterResult
-from veilml.clustering.status import Job, describe_terms
+from veilml.clustering.status import Job
+from veilml.clustering.wording import describe_terms
 from veilml.console import pictures
 from veilml.console.context import BOTH, Page, attachment, found, go, posted, resume, show, start, workspace
 from veilml.console.forms import FieldError, Form, blame
@@ -122,7 +123,7 @@ def _fetch(
 ) -> Outcome:
     task.begin("Putting the two shares of the result together")
     result = client.result(job)
-    sizes = np.bincount(result.labels_, minlength=len(result.blank_)).tolist()
+    sizes = result.own_sizes.tolist()
     task.begin("Drawing")
     picture = None
     with task.form.attempt():  # a mistake in the file costs the plot, and not the result
@@ -148,7 +149,7 @@ def plot(task_id: str) -> Page:
 @pages.get("/clustering/results/<task_id>/<any(labels, centroids):part>.csv")
 def download(task_id: str, part: str) -> Page:
     result, text = _outcome(task_id).result, io.StringIO()
-    if part == "labels":
+    if part == "labels" and result.labels_ is not None:
         CsvWriter(text, ["cluster"]).write(result.labels_)
     else:
         writer = CsvWriter(text, ["cluster", *result.columns])

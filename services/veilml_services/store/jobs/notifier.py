@@ -8,21 +8,21 @@ POLL_SECONDS = 0.5
 QUEUE = "queue"  # the topic of jobs that a runner could lease; each job's id is a topic too
 
 
-class News:
+class Notifier:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiters: dict[threading.Event, str] = {}
         self._closed = False
 
-    def tell(self, *topics: str) -> None:
+    def notify(self, *topics: str) -> None:
         """Call it after the commit."""
         with self._lock:
             for waiter, topic in self._waiters.items():
                 if topic in topics:
                     waiter.set()
 
-    def chances(self, topic: str, seconds: float) -> Iterator[None]:
-        """Yields now, and whenever there may be news, until the time is up."""
+    def wakeups(self, topic: str, seconds: float) -> Iterator[None]:
+        """Yields now, and whenever there may have been a change, until the time is up."""
         waiter, deadline = threading.Event(), time.monotonic() + seconds
         with self._lock:
             self._waiters[waiter] = topic
