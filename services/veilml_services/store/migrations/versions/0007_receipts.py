@@ -13,8 +13,8 @@ from alembic import op
 
 from veilml_protos import clustering_pb2 as pb
 
-revision = "0006"
-down_revision = "0005"
+revision = "0007"
+down_revision = "0006"
 
 _CHUNK_BYTES = 1 << 20
 
