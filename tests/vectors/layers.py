@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.vectors.stream_layers import STREAM_LAYERS
 from veilml.schema import Schema
 from veilml.tables import open_table as open_rows
 from veilml.token import Token
@@ -154,7 +155,7 @@ def schema(schema, rows, unknown):
     return {"shape": {"classes": shape.classes, "width": shape.width, **sizes}, "rows": [*map(encoded, rows)]}
 
 
-LAYERS = [symmetric, token, sealed_schema, table, base_ot, extension, calls, spans, schema]
+LAYERS = [symmetric, token, sealed_schema, table, base_ot, extension, calls, spans, schema, *STREAM_LAYERS]
 
 
 def cases(layer):

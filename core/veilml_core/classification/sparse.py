@@ -179,10 +179,12 @@ class EncryptedTable:
 
     def digest(self, rows: Rows, write: Callable[[bytes], None]) -> Limbs:
         """Write a digest for each r rows, and give the noisy shares [limb, class - 1, row]."""
+        return self.digest_under(Stream.random(), rows, write)
+
+    def digest_under(self, noise: Stream, rows: Rows, write: Callable[[bytes], None]) -> Limbs:
         layout, shares = self.layout, []
         step = layout.spacing * max(1, _TILE_POLYNOMIALS // (layout.polynomials + layout.shape.classes))
         for start in range(0, len(rows), step):
-            noise = Stream.random()
             multipliers = _multipliers(layout, rows[start : start + step])
             multipliers[:, 0] = sampling.noise(noise, (len(multipliers), DEGREE))  # u
             products = self._products(multipliers)

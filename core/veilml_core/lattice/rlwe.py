@@ -47,9 +47,12 @@ class Secret:
         With no values it gives all of b_0. Under Ring-LWE the receiver learns nothing, unless this pair of an
         a and an s has encrypted before. `public` must have been cut for this secret's `length`.
         """
+        return self.encrypt_under(Stream.random(), public, values)
+
+    def encrypt_under(self, noise: Stream, public: Spectrum, values: Elements | None) -> Limbs:
         masks = public.times(self.frequencies)
         digits = masks.digits(None if values is None else values.shape[-1])
-        digits[0] += sampling.noise(Stream.random(), digits.shape[1:])
+        digits[0] += sampling.noise(noise, digits.shape[1:])
         if values is not None:
             pieces = limbs.limbs_of(values)[: limbs.limb_count(self.parameters.width)]
             limbs.add_shifted(digits, masks.digit_bits, pieces, self.parameters.scale_bits)
