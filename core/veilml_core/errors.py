@@ -1,6 +1,10 @@
 """The one catalogue of errors. Programs match on the reason, never on the text."""
 
+from collections.abc import Sequence
 from enum import Enum
+from typing import Any
+
+from veilml_core.redaction import redact
 
 DOMAIN = "veilml"
 
@@ -27,6 +31,7 @@ class Reason(Enum):
     QUOTA_EXCEEDED = "RESOURCE_EXHAUSTED", "Delete what you no longer need, or ask the operator for more."
     MODEL_NOT_FOUND = "NOT_FOUND", "`veilml models` lists the catalogue."
     VERSION_CONFLICT = "ABORTED", "Another publish came first; publish again."
+    BREAKING_CHANGE = "FAILED_PRECONDITION", "Publish under a new token, or pass breaking=True."
     NOT_GRANTED = "PERMISSION_DENIED", "Ask the owner to run `veilml grant`."
     GRANT_REVOKED = "PERMISSION_DENIED", "Ask the owner for a new grant."
     GRANT_EXPIRED = "PERMISSION_DENIED", "Ask the owner for a new grant."
@@ -65,7 +70,10 @@ class Reason(Enum):
 class VeilError(Exception):
     """Any error that a user can cause or meet. Its text never holds a secret."""
 
+    labels: Sequence[Any] = ()  # from `Classifier.predict`: those of the leading rows, which were charged
+
     def __init__(self, reason: Reason, message: str, hint: str | None = None) -> None:
+        message, hint = redact(message), hint and redact(hint)
         super().__init__(reason, message, hint)
         self.reason = reason
         self.message = message
@@ -80,7 +88,7 @@ class InputError(VeilError):
 
     def __init__(self, message: str, hint: str | None = None, reason: Reason = Reason.BAD_INPUT) -> None:
         super().__init__(reason, message, hint)
-        self.args = (message, hint, reason)
+        self.args = (*self.args[1:], reason)
 
 
 def malformed(message: str) -> VeilError:

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import veilml
+from tests.services.wire import refused
+from veilml.cli import output
 from veilml.cli.selling import row_budget
 
 
@@ -78,3 +80,38 @@ def test_budgets_as_people_type_them():
     for text in ["0", "-5", "1.000", "1,5", "2.5", "nan", "inf", "1e99", "many", ""]:
         with pytest.raises(ValueError, match="whole number"):
             row_budget(text)
+
+
+def test_other_columns_or_classes_under_the_same_token_are_asked_about(cli, published, iris, monkeypatch):
+    def save(frame):
+        veilml.train(frame, label="class").save("iris.json")
+
+    for frame, named in [
+        (iris.iloc[:, 1:], "drops columns (sepal length (cm))"),
+        (iris.iloc[:, ::-1], "another order"),
+        (iris.replace("setosa", "bristly"), "drops classes (setosa) and adds classes (bristly)"),
+    ]:
+        save(frame)
+        error = cli.error("publish", "iris.json")
+        assert (error["reason"], named in error["message"]) == ("BREAKING_CHANGE", True)
+    assert "--yes" in cli("publish", "iris.json", status=1).stderr
+    with monkeypatch.context() as terminal:
+        terminal.setattr(output, "can_ask", lambda: True)
+        cli("publish", "iris.json", input="\n", status=130)
+        assert versions(cli) == [1]
+        cli("publish", "iris.json", input="y\n")
+    save(iris)
+    cli("publish", "iris.json", "--token", "new.token")
+    cli("publish", "iris.json", "--yes")
+    assert versions(cli) == [4, 3, 2, 1]
+
+
+def test_the_sdk_publishes_a_breaking_version_only_when_told_to(stack, iris):
+    owner = stack.register("breaking-owner")
+    token = owner.publish(veilml.train(iris, label="class"), "iris")
+    owner.publish(veilml.train(iris[::-1], label="class"), "iris", token=token)
+    fewer = veilml.train(iris[:100], label="class")
+    with refused(veilml.Reason.BREAKING_CHANGE):
+        owner.publish(fewer, "iris", token=token)
+    owner.publish(fewer, "iris", token=token, breaking=True)
+    assert owner.classifier(token).version == 3

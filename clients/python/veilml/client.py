@@ -61,17 +61,20 @@ class Client(AccountClient):
         progress: Progress | None = None,
         *,
         listed: bool | None = None,
+        breaking: bool = False,
     ) -> "Token":
         """Encrypt and upload the next version of `name`, and return the token that its users need.
 
         `model` is anything that `load_model` takes. With the model's earlier `token`, its users move to
         the new version. As a path, `token` is reused if it exists, and else written before the upload.
         With `listed=False`, only grantees see that the model exists; later versions keep that choice.
+        Other columns or classes would break the token's users, so they take `breaking=True`.
         """
         from veilml.publishing import publish
 
+        name = self.own_name(name)
         return publish(
-            self.connection, model, self.own_name(name), description, token, progress, listed=listed
+            self.connection, model, name, description, token, progress, listed=listed, breaking=breaking
         ).token
 
     def set_listed(self, name: str, listed: bool) -> ModelInfo:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from veilml.compatibility import breaking_change
 from veilml.connection import Connection
 from veilml.importers.loading import load_model
 from veilml.records import Listing, ModelInfo, extraction_rows
@@ -87,13 +88,16 @@ def publish(
     progress: Callable[[int, int], None] | None = None,
     *,
     listed: bool | None = None,
+    breaking: bool = False,
 ) -> Publication:
     """See `Client.publish`. In `progress(done, total)`, encrypting and sending count half each."""
     encoded = load_model(model).encode()
     shape, schema_json = encoded.schema.shape, encoded.schema.to_json()
-    listing = Listing.of(encoded.schema).to_message()
-    _check_sizes(description, sealed_size(len(schema_json)), listing)
+    listing = Listing.of(encoded.schema)
+    _check_sizes(description, sealed_size(len(schema_json)), listing.to_message())
     target, existing = prepare(connection, name, token)
+    if existing and not breaking and (change := breaking_change(connection, existing, listing)):
+        raise VeilError(Reason.BREAKING_CHANGE, change)
     if existing is None:
         existing = Token.generate(target.owner, target.name)
         if isinstance(token, str | os.PathLike):
@@ -121,7 +125,7 @@ def publish(
         version=target.version,
         description=description,
         schema=schema,
-        listing=listing,
+        listing=listing.to_message(),
         shape=shape_to_message(shape),
         owner_key=key.to_bytes(),
         holder_key_id=target.key.id,

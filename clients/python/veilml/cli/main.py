@@ -5,6 +5,7 @@ import signal
 import sys
 from difflib import get_close_matches
 from importlib import import_module
+from itertools import pairwise
 from typing import NoReturn
 
 import click
@@ -12,6 +13,7 @@ import click
 from veilml.cli import output
 from veilml.cli.options import server_options
 from veilml_core.errors import InputError, VeilError
+from veilml_core.redaction import holds_private_key, redact
 
 # By heading: each command's name, its module (where it is a function of that name), and its summary.
 SECTIONS = {
@@ -57,6 +59,13 @@ class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuse a token's text in the wrong place, where it would be printed or sent to the cloud."""
+        for before, argument in pairwise(["", *args]):
+            if holds_private_key(argument) and before != "--token" and not argument.startswith("--token="):
+                ctx.fail('An argument holds a token. Its text belongs only in quotes: --token "$(cat FILE)".')
+        return super().parse_args(ctx, args)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
             return getattr(import_module(f"veilml.cli.{COMMANDS[cmd_name]}"), cmd_name)
@@ -80,6 +89,9 @@ class Commands(click.Group):
             output.note()  # the terminal has echoed ^C
             output.note("Stopped.")
             ctx.exit(130)
+        except click.UsageError as error:
+            error.message = redact(error.message)  # it may quote an argument
+            raise
         except BrokenPipeError:
             _drop_stdout()
             ctx.exit(141)

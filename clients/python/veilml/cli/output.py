@@ -178,7 +178,11 @@ def working(label: str) -> Iterator[None]:
         yield
 
 
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def confirm(question: str, *, default: bool) -> None:
     """Ask, if a person is there to answer."""
-    if sys.stdin.isatty() and sys.stderr.isatty():
+    if can_ask():
         click.confirm(clean(question), default=default, abort=True, err=True)

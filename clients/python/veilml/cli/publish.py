@@ -1,6 +1,5 @@
 """publish."""
 
-import os
 import re
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from veilml.cli import files, options, output
-from veilml_core.errors import InputError
+from veilml_core.errors import InputError, Reason, VeilError
 
 if TYPE_CHECKING:
     from veilml.client import Client
@@ -80,10 +79,12 @@ def publish(
         client = None if dry_run else held.enter_context(options.logged_in())
 
         from veilml import publishing
+        from veilml.compatibility import breaking_change
         from veilml.importers.loading import load_model
+        from veilml.records import Listing
+        from veilml.token import is_token_text
 
-        if client:
-            publishing.prepare(client.connection, client.own_name(name), token)
+        reused = publishing.prepare(client.connection, client.own_name(name), token)[1] if client else None
         with output.working("Encoding the model"):
             model = load_model(path, **loading)
             preview = publishing.preview(model, check, predictions=predictions, unknown=unknown, **reading)
@@ -106,17 +107,37 @@ def publish(
         if client is None:
             output.print_json(report) if as_json else output.note("Nothing was uploaded.")
             return
-        if not (yes or as_json):
+        change = reused and breaking_change(client.connection, reused, Listing.of(preview.schema))
+        if change:
+            _confirm_breaking(change, yes=yes, as_json=as_json)
+        elif not (yes or as_json):
             output.confirm(f"Publish {name} as {client.account}?", default=True)
-        reused = os.path.exists(token) and os.path.getsize(token) > 0
         with output.progress("Encrypting and uploading") as progress:
             published = publishing.publish(
-                client.connection, model, client.own_name(name), description, token, progress, listed=listed
+                client.connection,
+                model,
+                client.own_name(name),
+                description,
+                token,
+                progress,
+                listed=listed,
+                breaking=bool(change),
             )
+        token = "given" if is_token_text(token) else token
         if as_json:
             output.print_json(asdict(published.info) | report | {"token": token})
         else:
-            _show_outcome(client, published, token, reused)
+            _show_outcome(client, published, token, reused is not None)
+
+
+def _confirm_breaking(change: str, *, yes: bool, as_json: bool) -> None:
+    """Unlike the usual question, this one is not taken as answered when nobody is there."""
+    if not yes and (as_json or not output.can_ask()):
+        hint = "Name a new file with --token, and they keep their version. Or add --yes."
+        raise VeilError(Reason.BREAKING_CHANGE, change, hint)
+    output.warn(change)
+    if not yes:
+        output.confirm("Publish it under the same token all the same?", default=False)
 
 
 def _show(preview: "Preview", *, in_full: bool) -> None:

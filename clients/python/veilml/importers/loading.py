@@ -8,6 +8,7 @@ from typing import Any
 from veilml.model import json_format
 from veilml.model.features import Feature, Gaussian, Linear, Poisson
 from veilml.model.model import Model
+from veilml.paths import path_in_errors
 from veilml.schema import grids
 from veilml.schema.quantities import Counts, Text
 from veilml_core.errors import InputError, Reason
@@ -125,7 +126,9 @@ def _read(path: str | os.PathLike[str]) -> tuple[bytes, bool]:
             if size > limit or len(data := start + file.read(size)) > limit:
                 raise InputError(f"{name} is larger than {limit >> 20} MiB.", reason=Reason.TOO_LARGE)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+        raise InputError(
+            f"Cannot read {path_in_errors(path)}: {error.strerror}.", "Check the path."
+        ) from None
     if not data or data.isspace():
         raise InputError(f"{name} is empty.")
     if opening not in b"{[<" and not name.lower().endswith(".json"):
