@@ -54,7 +54,7 @@ class Team:
 
     def publish(self, model, rows=10**6):
         path = self.folder / "model.token"
-        self.owner.publish(model, name="model", token=path)
+        self.owner.publish(model, name="model", token=path, breaking=True)
         self.owner.grant("model", self.name, rows=rows)
         return path
 
