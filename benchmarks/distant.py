@@ -1,36 +1,38 @@
-"""Classification over a slow link, by the route that the SDK picks and by each route forced."""
+"""Classification over a slow link: by the route that the SDK picks, by each kind forced, and by the peer."""
 
 from collections.abc import Iterator
 
-from benchmarks import problems
+from benchmarks.classification import run_spu
 from benchmarks.cloud import local_cloud
+from benchmarks.datasets import NAIVE_BAYES
 from benchmarks.measures import Measure, predict_seconds, rows_text
-from benchmarks.slow_link import slow_link
+from benchmarks.slow_link import slow_link, slow_peer_link
 
-CASES = {"iris": (1, 100, 2000, 20_000), "audiology": (1, 10, 200, 2000)}
+CASES = [case for case in NAIVE_BAYES if case.name.split()[0] in ("iris", "wine", "SMS")]
+MIDDLE_ROWS = 100
 
 
-def distant_rows(_peers: bool) -> Iterator[Measure]:
+def distant_rows(peers: bool) -> Iterator[Measure]:
     with local_cloud() as cloud, slow_link(cloud.stack.runner_addresses[0]) as address:
         user = cloud.stack.connect(runner=address)
         user.login("user", cloud.password)
-        for shape, counts in CASES.items():
-            problem = problems.categorical(*problems.SHAPES[shape], counts[-1])
+        for case in CASES:
+            problem = case.problem
             classifiers = {route: cloud.warm(problem, user, route) for route in (None, "garbled", "lookups")}
-            for count in counts:
-                routes = (
-                    (None, "lookups") if count == counts[-1] else classifiers
-                )  # garbling these takes long
-                requests = [problem.rows[:count]] * 3
-                results = {
-                    route: predict_seconds(classifiers[route], problem.model, requests) for route in routes
-                }
-                note = ", ".join(
-                    f"{route} {seconds:.2f} s" for route, (seconds, _) in results.items() if route
-                )
+            for count in (1, MIDDLE_ROWS, case.bulk_rows):
+                requests, note, theirs = problem.requests(count, 3), "", []
+                ours = predict_seconds(classifiers[None], problem.model, requests)
+                if count == MIDDLE_ROWS:
+                    forced = [
+                        f"{route} {predict_seconds(classifiers[route], problem.model, requests[:1])[0]:.2f} s"
+                        for route in ("garbled", "lookups")
+                    ]
+                    note = f"forced: {', '.join(forced)}"
+                elif peers:
+                    options = {"ot": "YACL_Ferret"} if count > 1 else {"method": "pairs"}
+                    with slow_peer_link() as link:
+                        spu = run_spu(rows=count, repeat=1, **options, **case.peer_shape, **link)
+                    theirs = [spu["wall_s"], spu["bytes"]]
                 yield Measure(
-                    "Over 40 ms and 100 Mbit/s",
-                    f"{shape}, {rows_text(count)}",
-                    *results[None],
-                    f"forced: {note}",
+                    "Over 40 ms and 100 Mbit/s", f"{case.name}, {rows_text(count)}", *ours, note, *theirs
                 )

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +54,13 @@ def predict_seconds(classifier: Any, model: Any, requests: list[Any]) -> tuple[f
     seconds, labels = zip(
         *[timed(lambda rows=rows: classifier.predict(rows)) for rows in requests], strict=True
     )
+    integer_model = model.encode()
     for rows, got in zip(requests, labels, strict=True):
-        check(got, model.encode().predict(rows))
+        check(got, integer_model.predict(rows))
     return statistics.median(seconds), (traffic.bytes_sent + traffic.bytes_received - before) / len(requests)
 
 
+@cache
 def run_peer(script: str, *flags: str, **options: object) -> dict[str, Any]:
     """The JSON line of a peer's script, run in the environment that its header pins."""
     arguments = [f"--{name}={value}" for name, value in options.items()]

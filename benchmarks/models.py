@@ -1,4 +1,4 @@
-"""Other kinds and sizes of model, each at its usual size and at ten times that, and the command line."""
+"""Large models, and the whole command line."""
 
 import os
 import subprocess
@@ -11,60 +11,83 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import problems
-from benchmarks.cloud import local_cloud
+from benchmarks.cloud import Cloud, local_cloud
+from benchmarks.datasets import NAIVE_BAYES
 from benchmarks.measures import Measure, check, predict_seconds, rows_text, timed
 from benchmarks.peak_memory import peak_megabytes
+from benchmarks.problems import Problem
 
-MODELS = {
-    "Gaussian, 4 features, 3 classes": partial(problems.gaussian, 3, 4, 10_000),
-    "Gaussian, 40 features, 3 classes": partial(problems.gaussian, 3, 40, 2000),
-    "Text, 5,000 words": partial(problems.text, 5000, 300),
-    "Text, 50,000 words": partial(problems.text, 50_000, 30),
-    "102 classes, 14 features": partial(problems.categorical, 102, [2] * 12 + [16, 5], 2000),
-    "102 classes, 140 features": partial(problems.categorical, 102, [2] * 138 + [16, 5], 500),
+LARGE_TEXT = "50,000 words, 20 classes"
+LARGE_MODELS = {
+    LARGE_TEXT: partial(problems.text, 50_000, 400, classes=20),
+    "102 classes, 140 categories": partial(problems.categorical, 102, [2] * 138 + [16, 5], 2000),
 }
 
 
-def other_models(_peers: bool) -> Iterator[Measure]:
+class Command:
+    """`veilml classify` of one published model, as its user, with a home folder of its own."""
+
+    def __init__(self, cloud: Cloud, problem: Problem, folder: str) -> None:
+        self._cloud, self._problem, self._folder = cloud, problem, Path(folder)
+        self.publishing_seconds, self.token = timed(partial(cloud.publish, problem))
+        self.token.save(self._folder / "token")
+        settings = {"HOME": folder, "SERVER": cloud.stack.address, "CA_FILE": cloud.stack.ca_file}
+        environment = os.environ | {f"VEILML_{name}": str(value) for name, value in settings.items()}
+        self._run = partial(
+            subprocess.run, env=environment, cwd=Path.cwd(), check=True, capture_output=True, text=True
+        )
+        self._run([sys.executable, "-m", "veilml", "login", "user"], input=cloud.password)
+
+    def measure(self, work: str, name: str, count: int) -> Measure:
+        rows_file, labels_file, token = (self._folder / name for name in ("rows.csv", "labels.csv", "token"))
+        model, (rows,) = self._problem.model, self._problem.requests(count, 1)
+        pd.DataFrame(rows, columns=model.schema.columns).to_csv(rows_file, index=False)
+        classify = [
+            sys.executable,
+            "-m",
+            "veilml",
+            "classify",
+            rows_file,
+            "--token",
+            token,
+            "-o",
+            labels_file,
+        ]
+        seconds, megabytes = map(
+            float, self._run([sys.executable, "-m", "benchmarks.peak_memory", *classify]).stdout.split()
+        )
+        check(pd.read_csv(labels_file).iloc[:, -1], model.encode().predict(rows))
+        services = max(peak_megabytes(process.pid) for process in self._cloud.stack.processes.values())
+        note = f"peak memory: command {megabytes:.0f} MB, any service {services:.0f} MB"
+        return Measure(work, f"{name}, {rows_text(count)}", seconds, None, note)
+
+
+def large_models(_peers: bool) -> Iterator[Measure]:
     with local_cloud() as cloud:
-        for shape, make in MODELS.items():
+        for name, make in LARGE_MODELS.items():
             problem = make()
-            yield Measure("Publish", shape, timed(partial(cloud.publish, problem))[0])
-            yield Measure("First row", shape, *cloud.first_row(problem, 3))
-            classifier, count = cloud.warm(problem), len(problem.rows)
-            yield Measure(
-                "One row, warm", shape, *predict_seconds(classifier, problem.model, problem.singles(30))
-            )
-            seconds, size = predict_seconds(classifier, problem.model, [problem.rows] * 2)
-            yield Measure("A row in bulk", shape, seconds / count, size / count, f"{count:,} rows a call")
+            with tempfile.TemporaryDirectory() as folder:
+                command = Command(cloud, problem, folder)
+                yield Measure("Publish", name, command.publishing_seconds)
+                yield command.measure("`veilml classify`, the first time", name, 1)
+                yield command.measure("`veilml classify`, whole command", name, 1)
+                classifier, count = (
+                    cloud.user.classifier(command.token, cache=Path(folder, "shares")),
+                    len(problem.rows),
+                )
+                classifier.predict(problem.rows[:1])
+                yield Measure(
+                    "One row, warm", name, *predict_seconds(classifier, problem.model, problem.singles(300))
+                )
+                seconds, size = predict_seconds(classifier, problem.model, [problem.rows] * 3)
+                yield Measure("A row in bulk", name, seconds / count, size / count, f"{count:,} rows a call")
 
 
 def command_line(_peers: bool) -> Iterator[Measure]:
-    problem = problems.categorical(*problems.SHAPES["nursery"], 1_000_000)
-    with local_cloud() as cloud, tempfile.TemporaryDirectory() as folder:
-        rows, labels, token = (Path(folder, name) for name in ("rows.csv", "labels.csv", "token"))
-        cloud.publish(problem).save(token)
-        settings = {"HOME": folder, "SERVER": cloud.stack.address, "CA_FILE": cloud.stack.ca_file}
-        environment = os.environ | {f"VEILML_{name}": str(value) for name, value in settings.items()}
-        veilml = [sys.executable, "-m", "veilml"]
-        run = partial(subprocess.run, env=environment, check=True, capture_output=True, text=True)
-        run([*veilml, "login", "user"], input=cloud.password)
-        for count in (1, 12_960, 129_600, 1_000_000):
-            pd.DataFrame(problem.rows[:count], columns=problem.model.schema.columns).to_csv(rows, index=False)
-            command = [
-                sys.executable,
-                "-m",
-                "benchmarks.peak_memory",
-                *veilml,
-                "classify",
-                rows,
-                "--token",
-                token,
-            ]
-            seconds, megabytes = map(float, run([*command, "-o", labels]).stdout.split())
-            check(pd.read_csv(labels).iloc[:, -1], problem.model.encode().predict(problem.rows[:count]))
-            services = max(peak_megabytes(process.pid) for process in cloud.stack.processes.values())
-            note = f"peak memory: command {megabytes:.0f} MB, any service {services:.0f} MB"
-            yield Measure(
-                "`veilml classify`, whole command", f"nursery, {rows_text(count)}", seconds, None, note
-            )
+    with local_cloud() as cloud:
+        for case in NAIVE_BAYES[1::2] + NAIVE_BAYES[-1:]:
+            with tempfile.TemporaryDirectory() as folder:
+                command = Command(cloud, case.problem, folder)
+                yield command.measure("`veilml classify`, the first time", case.name, 1)
+                for count in (1, 10, 300, 3000, *[1_000_000] * (case is NAIVE_BAYES[1])):
+                    yield command.measure("`veilml classify`, whole command", case.name, count)

@@ -24,7 +24,14 @@ class Problem:
     rows: Any
 
     def singles(self, count: int) -> list[Any]:
-        return [self.rows[index : index + 1] for index in range(count)]
+        return self.requests(1, count)
+
+    def requests(self, size: int, count: int) -> list[Any]:
+        """That many calls' rows, going round the problem's rows as often as it takes."""
+        positions = np.arange(size * count).reshape(count, size) % len(self.rows)
+        if isinstance(self.rows, list):
+            return [[self.rows[position] for position in request] for request in positions]
+        return [self.rows[request] for request in positions]
 
 
 def _labels(rng: np.random.Generator, classes: int, rows: int) -> Any:
@@ -47,10 +54,10 @@ def gaussian(classes: int, features: int, rows: int) -> Problem:
     return Problem(veilml.load_model(GaussianNB().fit(table, labels)), table[:rows])
 
 
-def text(words: int, rows: int) -> Problem:
-    """Messages of 16 words, in two classes."""
+def text(words: int, rows: int, classes: int = 2) -> Problem:
+    """Messages of 16 words."""
     rng = np.random.default_rng(0)
-    labels, vocabulary = _labels(rng, 2, max(rows, 2000)), np.array([f"word{n}" for n in range(words)])
+    labels, vocabulary = _labels(rng, classes, max(rows, 2000)), np.array([f"word{n}" for n in range(words)])
     picks = (rng.zipf(1.2, (len(labels), 16)) + 7 * labels[:, None]) % words
     messages = [" ".join(message) for message in vocabulary[picks]]
     pipeline = make_pipeline(CountVectorizer(vocabulary=vocabulary.tolist()), MultinomialNB())

@@ -1,6 +1,7 @@
 """A proxy on loopback that stands in for a link of 40 ms and 100 Mbit/s."""
 
 import asyncio
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -50,6 +51,16 @@ def slow_link(address: str) -> Iterator[str]:
         assert proxy.stdout
         yield f"127.0.0.1:{int(proxy.stdout.readline())}"
         proxy.kill()
+
+
+@contextmanager
+def slow_peer_link() -> Iterator[dict[str, str]]:
+    """The options that make a peer's two parties talk over such a link."""
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        ports = [first.getsockname()[1], second.getsockname()[1]]
+    with slow_link(f":{ports[0]}") as to_first, slow_link(f":{ports[1]}") as to_second:
+        via = [address.rpartition(":")[2] for address in (to_first, to_second)]
+        yield {"ports": ",".join(map(str, ports)), "via": ",".join(via)}
 
 
 if __name__ == "__main__":

@@ -155,7 +155,7 @@ def party(rank, ports, args, code, shares, pipe):
     desc.recv_timeout_ms, desc.connect_retry_interval_ms, desc.connect_retry_times = 90_000, 100, 300
     desc.http_max_payload_size = 32 << 20
     for i, port in enumerate(ports):
-        desc.add_party(f"party{i}", f"127.0.0.1:{port}")
+        desc.add_party(f"party{i}", f"127.0.0.1:{args.via[i] if args.via and i != rank else port}")
     link = libspu.link.create_brpc(desc, rank)
     program = libspu.Executable("lloyd", ["x", "c"], ["c"], code)
     link.barrier()
@@ -209,6 +209,10 @@ def main():
     parser.add_argument(
         "--no-pack", action="store_true", help="ask for no ciphertext packing (no effect seen in 0.9.5)"
     )
+    parser.add_argument("--ports", type=lambda s: [int(v) for v in s.split(",")], help="to listen on")
+    parser.add_argument(
+        "--via", type=lambda s: [int(v) for v in s.split(",")], help="ports that lead to those"
+    )
     parser.add_argument("--profile", action="store_true")
     args = parser.parse_args()
 
@@ -238,7 +242,12 @@ def main():
     io = api.Io(parties, runtime_config(args))
     x_shares, c_shares = (io.make_shares(a, secret) for a in inputs)
 
-    context, ports, pipes, workers = multiprocessing.get_context("spawn"), free_ports(parties), [], []
+    context, ports, pipes, workers = (
+        multiprocessing.get_context("spawn"),
+        args.ports or free_ports(parties),
+        [],
+        [],
+    )
     for rank in range(parties):
         ours, theirs = context.Pipe(duplex=False)
         shares = {"x": x_shares[rank], "c": c_shares[rank]}

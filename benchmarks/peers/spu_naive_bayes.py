@@ -45,10 +45,27 @@ def make_problem(classes, values, rows, scale):
     return onehot, np.rint(cost * scale).astype(np.int64), (onehot @ cost).argmin(axis=1)
 
 
+def make_linear_problem(classes, numbers, words, rows):
+    """Rows of x and x^2 for Gaussian features, or of word counts; integer costs; the exact labels."""
+    rng = np.random.default_rng(0)
+    if words:
+        x = np.zeros((rows, words), np.int32)
+        np.add.at(x, (np.arange(rows)[:, None], rng.integers(words, size=(rows, 20))), 1)
+        cost = rng.integers(1 << 12, size=(words, classes))
+    else:
+        x = rng.integers(1 << 16, size=(rows, numbers))
+        x, cost = np.hstack([x << 16, x * x]), rng.integers(1 << 12, size=(2 * numbers, classes))
+    x, cost = np.hstack([np.ones((rows, 1), x.dtype), x]), np.vstack([np.zeros(classes, int), cost])
+    return x, cost, (x @ cost).argmin(axis=1)
+
+
 def shape_parser():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--classes", type=int, required=True)
-    parser.add_argument("--values", required=True, type=lambda s: [int(v) for v in s.split(",")])
+    kind = parser.add_mutually_exclusive_group(required=True)
+    kind.add_argument("--values", type=lambda s: [int(v) for v in s.split(",")], help="of each category")
+    kind.add_argument("--numbers", type=int, help="Gaussian features, in the 64-bit ring")
+    kind.add_argument("--words", type=int, help="a vocabulary's size")
     parser.add_argument("--rows", type=int, default=1, help="rows per request")
     parser.add_argument("--repeat", type=int, default=5, help="timed requests")
     return parser
@@ -61,11 +78,13 @@ def counters():
 
 
 def party(rank, args, ports, model_share, requests, results):
+    import jax
     import jax.numpy as jnp
     import spu
     from spu import libspu
     from spu.utils import frontend
 
+    jax.config.update("jax_enable_x64", args.ring == 64)
     log = libspu.logging.LogOptions()
     log.enable_console_logger, log.system_log_path = args.profile, os.path.join(args.logs, f"{rank}.log")
     log.log_level = libspu.logging.LogLevel.INFO if args.profile else libspu.logging.LogLevel.ERROR
@@ -75,7 +94,7 @@ def party(rank, args, ports, model_share, requests, results):
         json.dumps(
             {  # the OT kind is reachable through JSON only
                 "protocol": args.protocol,
-                "field": "FM32",
+                "field": f"FM{args.ring}",
                 "cheetah_2pc_config": {"ot_kind": args.ot, "disable_matmul_pack": not args.pack},
             }
         )
@@ -83,13 +102,14 @@ def party(rank, args, ports, model_share, requests, results):
     config.experimental_enable_colocated_optimization = True
     config.enable_pphlo_profile = config.enable_hal_profile = args.profile and rank == 0
     config.max_concurrency = args.threads
-    shift = 32 - (args.classes - 1).bit_length()
+    integer, unsigned = np.dtype(f"int{args.ring}").type, np.dtype(f"uint{args.ring}").type
+    shift = args.ring - (args.classes - 1).bit_length()
 
     low, high = np.triu_indices(args.classes, 1)
 
     def tournament(rows, user_part, cloud_model):
         # The class index rides in the low bits; the last product wipes out the score.
-        return jnp.min(rows @ cloud_model + user_part, axis=1) * np.int32(1 << shift - 2)
+        return jnp.min(rows @ cloud_model + user_part, axis=1) * integer(1 << shift - 2)
 
     def pairs(rows, user_part, cloud_model):
         # Every comparison at once: fewer round trips, quadratic work. Output is one-hot.
@@ -103,14 +123,14 @@ def party(rank, args, ports, model_share, requests, results):
     width, secret = len(model_share), libspu.Visibility.VIS_SECRET
     names = ["rows", "user_part", "cloud_model"]
     shapes = [(args.rows, width), (args.rows, args.classes), (width, args.classes)]
-    blank = [np.zeros(shape, np.int32) for shape in shapes]
+    blank = [np.zeros(shape, integer) for shape in shapes]
     program, _ = frontend.compile(
         frontend.Kind.JAX, classify, blank, {}, names, [secret] * 3, lambda _: ["label"]
     )
     desc = libspu.link.Desc()
     for i, port in enumerate(ports):
-        desc.add_party(f"p{i}", f"127.0.0.1:{port}")
-    desc.recv_timeout_ms, desc.connect_retry_interval_ms, desc.connect_retry_times = 80_000, 100, 300
+        desc.add_party(f"p{i}", f"127.0.0.1:{args.via[i] if args.via and i != rank else port}")
+    desc.recv_timeout_ms, desc.connect_retry_interval_ms, desc.connect_retry_times = 400_000, 100, 300
     link = libspu.link.create_brpc(desc, rank)
     link.barrier()
     before = counters()
@@ -131,7 +151,9 @@ def party(rank, args, ports, model_share, requests, results):
             link.send(0, pickle.dumps(share))
         else:
             opened = io.reconstruct([share, pickle.loads(link.recv(1))])
-            labels.append(opened.argmax(axis=1) if classify is pairs else opened.astype(np.uint32) >> shift)
+            labels.append(
+                opened.argmax(axis=1) if classify is pairs else opened.astype(unsigned) >> unsigned(shift)
+            )
         after = counters()
         spent.append(after - before)
         before = after
@@ -157,32 +179,42 @@ def main():
     parser.add_argument("--method", choices=["tournament", "pairs"], default="tournament")
     parser.add_argument("--pack", action="store_true", help="pack matmul replies: fewer bytes")
     parser.add_argument("--threads", type=int, default=1, help="per party")
+    parser.add_argument("--ports", type=lambda s: [int(v) for v in s.split(",")], help="to listen on")
+    parser.add_argument(
+        "--via", type=lambda s: [int(v) for v in s.split(",")], help="ports that lead to those"
+    )
     parser.add_argument("--profile", action="store_true")
     args = parser.parse_args()
     logs = tempfile.TemporaryDirectory()  # SPU insists on a log file
     args.logs = logs.name
     count = args.repeat + 1  # the first request pays for key and OT set-up
-    onehot, cost, exact = make_problem(args.classes, args.values, args.rows * count, 1024)
+    args.ring = 64 if args.numbers else 32
+    integer = np.dtype(f"int{args.ring}")
+    if args.values:
+        onehot, cost, exact = make_problem(args.classes, args.values, args.rows * count, 1024)
+    else:
+        onehot, cost, exact = make_linear_problem(args.classes, args.numbers, args.words, args.rows * count)
+        args.values = [1]  # the first column is the constant
     # Two guard bits under the class index absorb an off-by-one from CHEETAH's matmul.
-    tagged = (cost << (args.classes - 1).bit_length() + 2).astype(np.int32)
-    tagged[: args.values[0]] += 4 * np.arange(args.classes, dtype=np.int32) + 2
+    tagged = (cost << (args.classes - 1).bit_length() + 2).astype(integer)
+    tagged[: args.values[0]] += 4 * np.arange(args.classes, dtype=integer) + 2
     # Fold each later feature's first value into feature 0: a narrower matrix, same scores.
-    first = np.cumsum(args.values[:-1])
+    first = np.cumsum(args.values[:-1], dtype=int)
     base = tagged[first]
-    tagged[: args.values[0]] += base.sum(axis=0, dtype=np.int32)
-    tagged[args.values[0] :] -= np.repeat(base, args.values[1:], axis=0)
+    tagged[: args.values[0]] += base.sum(axis=0, dtype=integer)
+    tagged[args.values[0] : sum(args.values)] -= np.repeat(base, args.values[1:], axis=0)
     tagged, narrow = np.delete(tagged, first, axis=0), np.delete(onehot, first, axis=1)
-    pad = np.frombuffer(os.urandom(tagged.nbytes), np.int32).reshape(tagged.shape)
-    inputs = [(pad, np.split(narrow.astype(np.int32, order="C"), count)), (tagged - pad, [None] * count)]
+    pad = np.frombuffer(os.urandom(tagged.nbytes), integer).reshape(tagged.shape)
+    inputs = [(pad, np.split(narrow.astype(integer, order="C"), count)), (tagged - pad, [None] * count)]
     spawn = multiprocessing.get_context("spawn")
-    results, ports = spawn.Queue(), free_ports(2)
+    results, ports = spawn.Queue(), args.ports or free_ports(2)
     parties = [
         spawn.Process(target=party, args=(rank, args, ports, *inputs[rank], results), daemon=True)
         for rank in (0, 1)
     ]
     for process in parties:
         process.start()
-    (_, user, labels), (_, cloud, _) = sorted(results.get(timeout=80) for _ in parties)
+    (_, user, labels), (_, cloud, _) = sorted(results.get(timeout=400) for _ in parties)
     for process in parties:
         process.kill()  # an orderly link shutdown idles for seconds
         process.join()
