@@ -64,7 +64,7 @@ def browser_rows(_peers: bool) -> Iterator[Measure]:
         chromium() as browser,
     ):
         cloud = Cloud(stack)
-        credential = stack.connect().login("user", cloud.password).credential
+        credential = cloud.user.create_key("site", scopes=["classify"]).secret
 
         def visit(problem: problems.Problem, count: int) -> list[float]:
             """Each visit is to a model that no service has opened yet."""

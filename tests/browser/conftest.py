@@ -43,7 +43,8 @@ class Vendor:
         self.cloud, self.page, self.folder = cloud, page, folder
         self.owner, self.name = cloud.register(f"o{secrets.token_hex(6)}"), f"v{secrets.token_hex(6)}"
         self.python = cloud.connect()
-        self.credential = self.python.register(self.name, "a long password").credential
+        self.python.register(self.name, "a long password")
+        self.credential = self.python.create_key("site", scopes=["classify"]).secret
         self.token = folder / "model.token"
 
     def publish(self, model, rows=10**6):

@@ -101,6 +101,43 @@ def test_an_error_carries_the_labels_that_were_charged(vendor):
     assert error["labels"] == labels[: vendor.used_rows()] != []
 
 
+def test_a_decide_whose_reply_is_lost_is_charged_once(vendor):
+    model, rows, labels = categorical(50)
+    vendor.publish(model, rows=len(rows))
+    lose_the_first_reply = """async ([gateway, token, credential, rows]) => {
+      const { connect } = await import("./veilml.js");
+      let decides = 0;
+      async function unreliable(url, request) {
+        const response = await fetch(url, request);
+        if (url.endsWith("/Decide") && ++decides === 1) throw new TypeError("Failed to fetch");
+        return response;
+      }
+      globalThis.classifier = await (await connect(gateway, { credential, fetch: unreliable })).classifier(token);
+      return [await classifier.predict(rows), decides];
+    }"""
+    operands = [vendor.cloud.gateway_url, vendor.token.read_text(), vendor.credential, rows]
+    assert vendor.attempt(lose_the_first_reply, operands) == [labels, 2]
+    assert vendor.used_rows() == len(rows)
+
+
+def test_a_reopened_session_does_not_fetch_the_table_again(vendor):
+    problem = problems.categorical(10, [50] * 10, 5)
+    rows, received = problem.rows.tolist(), []
+    vendor.publish(problem.model)
+
+    def measure(route):
+        response = route.fetch()
+        received.append(len(response.body()))
+        route.fulfill(response=response)
+
+    vendor.page.route("**/OpenSession", measure)
+    vendor.open()
+    vendor.attempt("() => classifier.close()")
+    assert vendor.predict(rows) == problem.model.encode().predict(problem.rows).tolist()
+    first, second = received
+    assert second < 10_000 < 30_000 < first
+
+
 def test_the_example_builds_its_form_from_the_schema(vendor, origin):
     iris = load_iris(as_frame=True)
     colours = pd.Series(["<b>red</b>", "blue", "white"])[iris.target].to_numpy()

@@ -110,6 +110,45 @@ def test_logins_and_the_catalogue(team, stack, small):
     assert team.node.reason("models") == "NOT_LOGGED_IN"
 
 
+def test_an_api_key_classifies_within_its_scopes_until_it_is_revoked(team, stack, small):
+    model, rows, labels = small
+    token = team.publish(model)
+    keys = {scope: team.python.create_key(scope, scopes=[scope]).secret for scope in ("publish", "classify")}
+    team.node("connect", stack.address, stack.ca_file, {"credential": keys["publish"]})
+    assert team.node.reason("open", token) == "FORBIDDEN"
+    team.node("connect", stack.address, stack.ca_file, {"credential": keys["classify"] + "\n"})
+    team.node("open", token)
+    assert team.node("predict", rows[:5]) == labels[:5]
+    assert keys["classify"] not in team.node("print")
+    team.python.revoke_key("classify")
+    assert team.node.reason("predict", rows[:5]) == "NOT_LOGGED_IN"
+
+
+def test_a_version_can_be_chosen(team, small):
+    model, rows, labels = small
+    token = team.publish(model)
+    team.publish(problems.categorical(2, [7], 1).model)
+    team.node("open", token, {"version": 1})
+    assert team.node("predict", rows[:5]) == labels[:5]
+    assert team.node.reason("open", token, {"version": 3}) == "MODEL_NOT_FOUND"
+    assert team.node.reason("open", token, {"version": 1.5}) == "BAD_INPUT"
+
+
+def test_a_misplaced_secret_is_never_echoed(team, stack, small):
+    text = team.publish(small[0]).read_text()
+    prime = json.loads(text)["key"]["p"]
+    outcomes = [
+        team.node.outcome("open", text[:-9]),
+        team.node.outcome("open", text[9:]),
+        team.node.outcome("open", prime[:100]),
+        team.node.outcome("connect", text, stack.ca_file),
+        team.node.outcome("connect", stack.address, stack.ca_file, {"credential": text}),
+        team.node.outcome("connect", stack.address, None, {"ca": text}),
+    ]
+    assert [outcome["reason"] for outcome in outcomes] == ["DAMAGED_TOKEN", *["BAD_INPUT"] * 5]
+    assert not any(prime[:12] in outcome["text"] for outcome in outcomes)
+
+
 def test_bad_settings_are_named(team, stack, tmp_path):
     assert team.node.reason("open", tmp_path / "absent.token") == "BAD_INPUT"
     assert team.node.reason("open", stack.ca_file) == "DAMAGED_TOKEN"

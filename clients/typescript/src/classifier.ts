@@ -77,7 +77,9 @@ export class Classifier {
     const labels: Value[] = [];
     try {
       for (const chunk of chunks) {
-        const indexes = await this.#inTurn(() => this.#classify(chunk, table.length - chunk.first, signal));
+        // Once some rows are paid for, the rest go on for as long as the budget lasts.
+        const rowsAhead = chunk.first === 0 ? table.length : 0;
+        const indexes = await this.#inTurn(() => this.#classify(chunk, rowsAhead, signal));
         for (const index of indexes) labels.push(schema.classes[index]);
         progress?.(labels.length, table.length);
       }

@@ -2,6 +2,7 @@
  * All of a classifier's computation, and none of its I/O. Every argument and result is plain data, so that a
  * platform can run the engine on another thread.
  */
+import { equalBytes } from "@noble/curves/utils.js";
 import { randomBytes } from "@noble/hashes/utils.js";
 
 import { malformed, VeilError } from "./errors.js";
@@ -9,7 +10,7 @@ import type { Session as Opened } from "./gen/veilml/v1/classification_pb.js";
 import { BaseSender } from "./protocol/base-ot.js";
 import { OtReceiver } from "./protocol/extension.js";
 import type { GarbledCircuit } from "./protocol/garbled.js";
-import { Plan, sameShape } from "./protocol/plan.js";
+import { Plan, sameShape, type Shape } from "./protocol/plan.js";
 import type { Primitives } from "./protocol/primitives.js";
 import {
   type Decision,
@@ -29,9 +30,8 @@ import type { Token } from "./token.js";
 export interface Model {
   version: number;
   schema: Schema;
-  /** The rows of one Score, and the length of the table that follows a session. */
+  /** The most rows of one Score. */
   chunkRows: number;
-  ciphertextBytes: number;
 }
 
 /** Consecutive rows of one `predict`. `first` is the index of the first, for errors. */
@@ -43,10 +43,10 @@ export interface Chunk {
 
 /** The steps come in the order in which they are listed: three to open a session, and three for each chunk. */
 export interface Engine {
-  /** Starts a session, and gives the base OT sender's point. */
-  offer(): Promise<Uint8Array>;
-  /** Checks the runner's answer. The first answer fixes the model. */
-  accept(opened: Opened): Promise<Model>;
+  /** Starts a session. Gives the base OT sender's point, and names the share that is already decrypted. */
+  offer(): Promise<{ point: Uint8Array; knownShares: Uint8Array[] }>;
+  /** Checks the runner's answer, and says how many bytes must follow it. The first answer fixes the model. */
+  accept(opened: Opened): Promise<{ model: Model; ciphertextBytes: number }>;
   /** Finishes the base OTs and decrypts the table. Gives the trees that the first Score must carry. */
   open(opened: Opened, ciphertexts: Uint8Array): Promise<Uint8Array>;
   /** Gives Score's request. */
@@ -70,7 +70,8 @@ function after<State>(step: keyof Engine, state: State | undefined): State {
 export class LocalEngine implements Engine {
   readonly #primitives: Primitives;
   readonly #token: Token;
-  #known: { model: Model; encoder: RowEncoder; plan: Plan } | undefined;
+  #known: { model: Model; json: string; encoder: RowEncoder; plan: Plan } | undefined;
+  #share: { id: Uint8Array; table: Uint32Array } | undefined;
   #sender: BaseSender | undefined;
   #session: SessionState | undefined;
   #score: PendingScore | undefined;
@@ -81,37 +82,62 @@ export class LocalEngine implements Engine {
     this.#token = token;
   }
 
-  async offer(): Promise<Uint8Array> {
+  async offer(): Promise<{ point: Uint8Array; knownShares: Uint8Array[] }> {
     this.#sender = new BaseSender(this.#primitives, randomBytes(32));
-    return this.#sender.point;
+    return { point: this.#sender.point, knownShares: this.#share ? [this.#share.id] : [] };
   }
 
-  async accept({ version, shape, schema, ownerKey }: Opened): Promise<Model> {
+  async accept({
+    version,
+    shape,
+    schema,
+    ownerKey,
+    shareId,
+  }: Opened): Promise<{ model: Model; ciphertextBytes: number }> {
     const { key } = this.#token;
     if (!key.hasModulus(ownerKey)) {
       const hint = "Ask the owner for this model's current token.";
       throw new VeilError("WRONG_TOKEN", "The token is not this model's.", hint);
     }
     if (!shape) throw malformed("The runner sent no shape.");
-    if (!this.#known) {
-      const encoder = new RowEncoder(await openSchema(this.#token, version, shape, schema));
-      const plan = new Plan(encoder.schema.shape);
-      const ciphertextBytes = encryptedTableBytes(key, plan);
-      const model = { version, schema: encoder.schema, chunkRows: plan.chunkRows, ciphertextBytes };
-      this.#known = { model, encoder, plan };
+    if (!(this.#share && equalBytes(this.#share.id, shareId))) {
+      this.#share = undefined;
+      await this.#readSchema(version, shape, schema);
     }
-    const { model } = this.#known;
+    const { model, plan } = after("accept", this.#known);
     if (model.version !== version) throw malformed("The runner opened another version of the model.");
     if (!sameShape(shape, model.schema.shape)) throw malformed("The model's shape is not its schema's.");
-    return model;
+    return { model, ciphertextBytes: this.#share ? 0 : encryptedTableBytes(key, plan) };
   }
 
-  async open({ sessionId, points }: Opened, ciphertexts: Uint8Array): Promise<Uint8Array> {
+  async #readSchema(version: number, shape: Shape, stored: Uint8Array): Promise<void> {
+    const json = await openSchema(this.#token, version, shape, stored);
+    if (this.#known) {
+      if (json === this.#known.json) return;
+      throw new VeilError(
+        "MODEL_NOT_FOUND",
+        "The owner has replaced this version of the model.",
+        "Open a new classifier.",
+      );
+    }
+    const encoder = new RowEncoder(json);
+    const plan = new Plan(encoder.schema.shape);
+    this.#known = {
+      model: { version, schema: encoder.schema, chunkRows: plan.chunkRows },
+      json,
+      encoder,
+      plan,
+    };
+  }
+
+  async open({ sessionId, points, shareId }: Opened, ciphertexts: Uint8Array): Promise<Uint8Array> {
     const primitives = this.#primitives;
     const { plan } = after("accept", this.#known);
     const baseKeys = await after("offer", this.#sender).keys(sessionId, points);
     const receiver = new OtReceiver(primitives, sessionId, baseKeys);
-    const table = await openTable(primitives, this.#token.key, plan, ciphertexts);
+    const table = this.#share?.table ?? (await openTable(primitives, this.#token.key, plan, ciphertexts));
+    // A 0.1.0 runner names no share, since it makes another for each session.
+    if (shareId.length) this.#share = { id: shareId, table };
     this.#session = { primitives, plan, table, receiver };
     return receiver.trees;
   }

@@ -2,12 +2,14 @@ import type { Value } from "./schema/value.js";
 
 /** The reasons that a classifying client can meet. Match on these, never on an error's text. */
 export const REASONS = [
+  "ACCOUNT_DISABLED",
   "BAD_INPUT",
   "BUDGET_SPENT",
   "BUSY",
   "CIPHERTEXT_OUT_OF_RANGE",
   "DAMAGED_TOKEN",
   "FORBIDDEN",
+  "GRANT_EXPIRED",
   "GRANT_REVOKED",
   "INCONSISTENT_OT",
   "INTERNAL",

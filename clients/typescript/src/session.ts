@@ -18,7 +18,7 @@ export interface DecideRequest {
 const PROTOCOL_VERSION = 1;
 const OPEN_TIMEOUT_MS = 3_600_000;
 
-async function accept(engine: Engine, opened: Opened): Promise<Model> {
+async function accept(engine: Engine, opened: Opened): ReturnType<Engine["accept"]> {
   if (opened.protocolVersion === PROTOCOL_VERSION) return engine.accept(opened);
   throw new VeilError(
     "UNSUPPORTED_VERSION",
@@ -50,11 +50,11 @@ export class Session {
     version?: number,
   ): Promise<Session> {
     const { owner, name, key } = token;
-    const point = await engine.offer();
+    const offer = await engine.offer();
     const refused = new AbortController();
     const signal = options.signal ? AbortSignal.any([options.signal, refused.signal]) : refused.signal;
     const replies = runner.openSession(
-      { protocolVersions: [PROTOCOL_VERSION], owner, name, ownerKeyId: key.id, version, point },
+      { protocolVersions: [PROTOCOL_VERSION], owner, name, ownerKeyId: key.id, version, ...offer },
       { ...options, signal, timeoutMs: OPEN_TIMEOUT_MS },
     );
     let header: { model: Model; opened: Opened } | undefined;
@@ -63,8 +63,9 @@ export class Session {
     try {
       for await (const { part } of replies) {
         if (!header && part.case === "session") {
-          header = { model: await accept(engine, part.value), opened: part.value };
-          table = new Uint8Array(header.model.ciphertextBytes);
+          const { model, ciphertextBytes } = await accept(engine, part.value);
+          header = { model, opened: part.value };
+          table = new Uint8Array(ciphertextBytes);
         } else if (part.case === "ciphertexts" && received + part.value.length <= table.length) {
           table.set(part.value, received);
           received += part.value.length;

@@ -27,7 +27,8 @@ export interface Lookups {
 
 const MAX_TERMS = 1 << 19;
 const MAX_CALL_BYTES = 12 << 20;
-const MAX_CALL_ROWS = 16384;
+/** A crash can lose one chunk that is already charged, so chunks are small. */
+const MAX_CHUNK_ROWS = 2048;
 const SPAN_BLOCKS = 8192;
 /** Well under the limit, so that one chunk holds up the event loop only briefly. */
 const CHUNK_BYTES = 2 << 20;
@@ -114,7 +115,7 @@ export class Plan {
     this.circuit = new Circuit(classes, width);
     rowBytes += 32 * this.circuit.andGates;
     requireOneCall(rowBytes);
-    this.chunkRows = Math.min(MAX_CALL_ROWS, Math.ceil(CHUNK_BYTES / rowBytes));
+    this.chunkRows = Math.min(MAX_CHUNK_ROWS, Math.ceil(CHUNK_BYTES / rowBytes));
   }
 
   *spans(rows: number): Generator<Lookups> {
