@@ -112,7 +112,8 @@ def test_a_decide_whose_reply_is_lost_is_charged_once(vendor):
         if (url.endsWith("/Decide") && ++decides === 1) throw new TypeError("Failed to fetch");
         return response;
       }
-      globalThis.classifier = await (await connect(gateway, { credential, fetch: unreliable })).classifier(token);
+      const client = await connect(gateway, { credential, fetch: unreliable });
+      globalThis.classifier = await client.classifier(token);
       return [await classifier.predict(rows), decides];
     }"""
     operands = [vendor.cloud.gateway_url, vendor.token.read_text(), vendor.credential, rows]

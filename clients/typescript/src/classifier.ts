@@ -4,7 +4,7 @@ import type { Endpoint } from "./endpoint.js";
 import type { Chunk, Engine, Model } from "./engine.js";
 import { setLabels, throwIfAborted, VeilError } from "./errors.js";
 import type { ClassificationService } from "./gen/veilml/v1/classification_pb.js";
-import type { Unknown } from "./schema/features.js";
+import type { Unknown } from "./schema/encoder.js";
 import { type Row, tabulate } from "./schema/rows.js";
 import type { Schema } from "./schema/schema.js";
 import type { Value } from "./schema/value.js";

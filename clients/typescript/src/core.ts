@@ -6,7 +6,7 @@ export { AbortError, InputError, type Reason, REASONS, VeilError } from "./error
 export type { Grant, ModelInfo } from "./gen/veilml/v1/model_store_pb.js";
 export type { Connection, Platform } from "./platform.js";
 export type { Primitives } from "./protocol/primitives.js";
-export type { Input } from "./schema/inputs.js";
+export type { Input } from "./schema/encoder.js";
 export type { Row } from "./schema/rows.js";
 export type { Schema } from "./schema/schema.js";
 export type { Cell, Value } from "./schema/value.js";

@@ -6,6 +6,7 @@ import { VeilError } from "./errors.js";
 export function readDocument<Fields>(
   text: string,
   format: string,
+  newest: number,
   fields: z.ZodType<Fields>,
   damaged: () => VeilError,
 ): Fields {
@@ -17,8 +18,8 @@ export function readDocument<Fields>(
   }
   const header = z.object({ format: z.literal(format), version: z.int().min(1) }).safeParse(json);
   if (!header.success) throw damaged();
-  if (header.data.version > 1) {
-    const message = `This ${format} has version ${header.data.version}, and this client reads version 1.`;
+  if (header.data.version > newest) {
+    const message = `This ${format} has version ${header.data.version}, and this client reads up to ${newest}.`;
     throw new VeilError("UNSUPPORTED_VERSION", message, "Upgrade the client.");
   }
   const body = fields.safeParse(json);

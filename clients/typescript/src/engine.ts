@@ -21,7 +21,7 @@ import {
 } from "./protocol/round.js";
 import { openSchema } from "./protocol/sealed-schema.js";
 import { encryptedTableBytes, openTable } from "./protocol/table.js";
-import type { Unknown } from "./schema/features.js";
+import type { Unknown } from "./schema/encoder.js";
 import { RowEncoder, type Schema } from "./schema/schema.js";
 import type { Cell } from "./schema/value.js";
 import type { Token } from "./token.js";
@@ -89,7 +89,7 @@ export class LocalEngine implements Engine {
 
   async accept({
     version,
-    shape,
+    shape: sent,
     schema,
     ownerKey,
     shareId,
@@ -99,7 +99,8 @@ export class LocalEngine implements Engine {
       const hint = "Ask the owner for this model's current token.";
       throw new VeilError("WRONG_TOKEN", "The token is not this model's.", hint);
     }
-    if (!shape) throw malformed("The runner sent no shape.");
+    if (!sent) throw malformed("The runner sent no shape.");
+    const shape = { ...sent, maxLength: Number(sent.maxLength) };
     if (!(this.#share && equalBytes(this.#share.id, shareId))) {
       this.#share = undefined;
       await this.#readSchema(version, shape, schema);

@@ -40,7 +40,7 @@ export class Token {
   readonly #schemaSecret: Uint8Array;
 
   private constructor(text: string) {
-    const { owner, name, key, checksum } = readDocument(text, "veilml-token", FIELDS, damaged);
+    const { owner, name, key, checksum } = readDocument(text, "veilml-token", 1, FIELDS, damaged);
     const parts = [owner, name, key.p, key.q, key.p_order, key.q_order].map((part) => utf8ToBytes(part));
     if (bytesToHex(digest("token", ...parts).subarray(0, 8)) !== checksum) throw damaged();
     this.owner = owner;

@@ -16,7 +16,7 @@ import { openSchema } from "../src/protocol/sealed-schema.js";
 import { digest, Permutation, toBytes, toWords } from "../src/protocol/symmetric.js";
 import { openTable } from "../src/protocol/table.js";
 import { CellError, dateReader, numberReader } from "../src/schema/cells.js";
-import type { Unknown } from "../src/schema/features.js";
+import type { Unknown } from "../src/schema/encoder.js";
 import { type Row, tabulate } from "../src/schema/rows.js";
 import { RowEncoder } from "../src/schema/schema.js";
 import { Token } from "../src/token.js";
@@ -195,7 +195,8 @@ layer("schema", (input: { schema: object; rows: Row[]; unknown: Unknown }) => {
       return (error as VeilError).reason;
     }
   };
-  return { shape: schema.shape, rows: input.rows.map(encoded) };
+  const { maxLength, ...shape } = schema.shape;
+  return { shape: maxLength ? { ...shape, max_length: maxLength } : shape, rows: input.rows.map(encoded) };
 });
 
 for (const [kind, read] of Object.entries({ numbers: numberReader("x"), dates: dateReader("x") })) {

@@ -7,6 +7,8 @@ export interface Shape {
   readonly width: number;
   readonly choices: readonly number[];
   readonly numbers: readonly number[];
+  /** If not 0, no row's numbers have a greater Euclidean length. */
+  readonly maxLength: number;
 }
 
 /** Encoded rows: each row's choices and then its numbers, in the order [row][term]. */
@@ -25,7 +27,7 @@ export interface Lookups {
   readonly lines: Uint32Array;
 }
 
-const MAX_TERMS = 1 << 19;
+export const MAX_TERMS = 1 << 19;
 const MAX_CALL_BYTES = 12 << 20;
 /** A crash can lose one chunk that is already charged, so chunks are small. */
 const MAX_CHUNK_ROWS = 2048;
@@ -130,7 +132,7 @@ export class Plan {
 }
 
 export function sameShape(left: Shape, right: Shape): boolean {
-  const outline = ({ classes, width, choices, numbers }: Shape) =>
-    JSON.stringify([classes, width, choices, numbers]);
+  const outline = ({ classes, width, choices, numbers, maxLength }: Shape) =>
+    JSON.stringify([classes, width, choices, numbers, maxLength]);
   return outline(left) === outline(right);
 }

@@ -78,6 +78,12 @@ export function matcher(values: readonly Value[]): (cell: Cell) => number | unde
   };
 }
 
+/** The number that a text spells, if it can spell only one. */
+export function soleNumber(cell: Cell): number | undefined {
+  const readings = typeof cell === "string" ? numberReadings(tidied(cell)) : [];
+  return readings.length === 1 ? readings[0] : undefined;
+}
+
 /** Reads a column's cell as a finite number. It gives NaN for a missing value. */
 export type CellReader = (cell: Cell) => number;
 

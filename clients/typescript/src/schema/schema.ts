@@ -1,11 +1,20 @@
-import { readDocument } from "../document.js";
-import { InputError } from "../errors.js";
 import { checkShape, type Rows, type Shape } from "../protocol/plan.js";
 import { CellError } from "./cells.js";
-import { type Encoder, encoderOf, type Unknown } from "./features.js";
-import { type Feature, SCHEMA } from "./fields.js";
-import { type Input, inputsOf } from "./inputs.js";
+import { choiceOf } from "./choices.js";
+import { stepOf } from "./derived.js";
+import {
+  type Choice,
+  distinctInputs,
+  type Input,
+  type Numbers,
+  type Scope,
+  type Step,
+  type Unknown,
+} from "./encoder.js";
+import { type Feature, invalidSchema, readSchema, type SchemaFields } from "./fields.js";
+import { counts, flags, realNumber } from "./numbers.js";
 import { rowError } from "./rows.js";
+import { hashedText, listedText } from "./text.js";
 import type { Cell, Value } from "./value.js";
 
 /** What a model takes and gives. It is plain data. */
@@ -20,52 +29,85 @@ export interface Schema {
   readonly shape: Shape;
 }
 
+function scopeOf({ columns, derived = [] }: SchemaFields): Scope {
+  const positions = new Map(columns.map((column, place) => [column, place]));
+  const steps: Step[] = [];
+  const scope = {
+    steps,
+    position(column: string) {
+      const place = positions.get(column);
+      if (place === undefined) throw invalidSchema("reads a column that it does not list");
+      return place;
+    },
+  };
+  for (const step of derived) steps.push(stepOf(step, scope));
+  return scope;
+}
+
+/** The features in the order of the table's lines: the choices, then the real numbers, then all other numbers. */
+function encodersOf(fields: SchemaFields): { choices: Choice[]; numbers: Numbers[] } {
+  const scope = scopeOf(fields);
+  const choices: Choice[] = [];
+  const reals: Numbers[] = [];
+  const blocks: Numbers[] = [];
+  for (const feature of fields.features) {
+    if (feature.kind === "number") reals.push(realNumber(feature, scope));
+    else if (feature.kind === "counts") blocks.push(counts(feature, scope));
+    else if (feature.kind === "flags") blocks.push(flags(feature, scope));
+    else if (feature.kind === "text") blocks.push(listedText(feature, scope));
+    else if (feature.kind === "hashed") blocks.push(hashedText(feature, scope));
+    else choices.push(choiceOf(feature, scope));
+  }
+  return { choices, numbers: reals.concat(blocks) };
+}
+
+/** A shape states a length only where a text enforces one. */
+function maxLengthOf(features: Feature[], numbers: Numbers[]): number {
+  if (!features.some((feature) => "max_length" in feature)) return 0;
+  const square = numbers.reduce((sum, { squaredLength }) => sum + squaredLength, 0n);
+  let root = Math.floor(Math.sqrt(Number(square))) - 1;
+  while (BigInt(root) ** 2n < square) root++;
+  return root;
+}
+
 /** Turns rows into the integers that the protocol takes, as a schema's JSON says. */
 export class RowEncoder {
   readonly schema: Schema;
-  readonly #encoders: Encoder[];
+  readonly #choices: Choice[];
+  readonly #numbers: Numbers[];
 
   constructor(json: string) {
-    const fields = readDocument(
-      json,
-      "veilml-schema",
-      SCHEMA,
-      () => new InputError("The model's schema is not valid."),
-    );
-    const positions = new Map(fields.columns.map((column, at) => [column, at]));
-    const position = (column: string) => {
-      const at = positions.get(column);
-      if (at === undefined) throw new InputError("The model's schema reads a column that it does not list.");
-      return at;
-    };
-    const encoders = (...kinds: Feature["kind"][]) =>
-      fields.features
-        .filter(({ kind }) => kinds.includes(kind))
-        .map((each) => encoderOf(each, position, fields.wide));
-    const choices = encoders("category", "bins", "window");
-    const numbers = [...encoders("number"), ...encoders("counts", "flags", "text")];
-    this.#encoders = [...choices, ...numbers];
+    const fields = readSchema(json);
+    const { label, classes, columns, features, width } = fields;
+    const { choices, numbers } = encodersOf(fields);
     const shape = {
-      classes: fields.classes.length,
-      width: fields.width,
-      choices: choices.flatMap(({ sizes }) => sizes),
-      numbers: numbers.flatMap(({ sizes }) => sizes),
+      classes: classes.length,
+      width,
+      choices: choices.map(({ entries }) => entries),
+      numbers: numbers.flatMap(({ bits }) => bits),
+      maxLength: maxLengthOf(features, numbers),
     };
     checkShape(shape);
-    const { label, classes, columns, features } = fields;
-    this.schema = { label, classes, columns, features, shape, inputs: inputsOf(columns, features) };
+    const stated = distinctInputs([...choices, ...numbers].flatMap(({ inputs }) => inputs));
+    const byColumn = new Map(stated.map((input) => [input.column, input]));
+    const inputs = columns.map((column): Input => byColumn.get(column) ?? { column, kind: "text" });
+    this.schema = { label, classes, columns, inputs, features, shape };
+    this.#choices = choices;
+    this.#numbers = numbers;
   }
 
   /** Each row has a cell for each column. Errors count rows from `first`. */
   encode(rows: readonly Cell[][], unknown: Unknown = "error", first = 0): Rows {
-    const { choices, numbers } = this.schema.shape;
-    const terms = new Uint32Array(rows.length * (choices.length + numbers.length));
+    const { shape } = this.schema;
+    const terms = new Uint32Array(rows.length * (shape.choices.length + shape.numbers.length));
     let at = 0;
     for (const [index, cells] of rows.entries()) {
+      const row = { cells, unknown, derived: [] };
       try {
-        for (const encoder of this.#encoders) {
-          encoder.write(cells, terms, at, unknown);
-          at += encoder.sizes.length;
+        for (const choice of this.#choices) terms[at++] = choice.read(row);
+        for (const numbers of this.#numbers) {
+          numbers.write(row, terms, at);
+          at += numbers.bits.length;
         }
       } catch (error) {
         throw error instanceof CellError ? rowError(first + index, error) : error;
