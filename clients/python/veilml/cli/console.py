@@ -57,7 +57,7 @@ def _hub(held: ExitStack) -> "Hub":
 
     # Asked anew for each login form, so that a later `veilml up` is found.
     resolve = partial(config.resolve, *map(options.chosen, ("server", "ca_file", "account")))
-    hub, target = held.enter_context(closing(Hub(resolve, config.home() / "tokens"))), resolve()
+    hub, target = held.enter_context(closing(Hub(resolve, config.home()))), resolve()
     if target.address and target.credential:
         client = connect(target.address, target.ca_file, account=target.account, credential=target.credential)
         hub.first = hub.adopt(client)

@@ -25,6 +25,7 @@ from veilml.console.pages import (
     job,
     logins,
     publish,
+    results,
     sign_on,
     tokens,
 )
@@ -32,7 +33,20 @@ from veilml.console.uploads import MAX_UPLOAD_BYTES
 from veilml.console.workspace import Hub
 from veilml_core.errors import InputError
 
-PAGES = (account, logins, sign_on, activity, catalogue, classify, clustering, evaluate, job, publish, tokens)
+PAGES = (
+    results,
+    account,
+    logins,
+    sign_on,
+    activity,
+    catalogue,
+    classify,
+    clustering,
+    evaluate,
+    job,
+    publish,
+    tokens,
+)
 MAX_REQUEST_BYTES = MAX_UPLOAD_BYTES + (8 << 20)
 
 
@@ -70,6 +84,7 @@ def create_app(guard: Guard) -> Flask:
         "moment": formatting.moment,
         "grouped": "{:,}".format,
         "figure": "{:.10g}".format,
+        "rough": _rough,
         "percent": _percent,
         "breakable": _breakable,
         "hint": wording.hint,
@@ -89,6 +104,10 @@ def create_app(guard: Guard) -> Flask:
 def _percent(share: float) -> str:
     """Only all is 100%."""
     return "100%" if share == 1 else f"{min(share, 0.9999):.2%}"
+
+
+def _rough(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def _breakable(name: str) -> Markup:

@@ -83,12 +83,14 @@ def resume(**defaults: str) -> tuple[Form, Task | None]:
     return (Form(task.form.values), None) if "edit" in request.args else (task.form, task.snapshot())
 
 
-def start(title: str, form: Form, work: Callable[[Task], object], *, then: str = "") -> Response:
+def start(
+    title: str, form: Form, work: Callable[[Task], object], *, then: str = "", path: str = ""
+) -> Response:
     """Do `work` in the background, and come back to this page, which a reload then never repeats.
 
-    `then` is an endpoint that takes over once the work has succeeded.
+    `then` is an endpoint that takes over once the work has succeeded. `path` is another page to come back to.
     """
-    task = Task(title, form, request.path)
+    task = Task(title, form, path or request.path, request.args.to_dict())
     task.next_url = url_for(then, task_id=task.id) if then else ""
     workspace().tasks.start(task, request.endpoint or "", work)
     task.wait(BRIEF_SECONDS)

@@ -2,6 +2,7 @@
 
 from sklearn import datasets
 
+from veilml.clustering.client import ClusterClient
 from veilml.clustering.methods import KMeans
 from veilml.config import Target
 from veilml.console.workspace import Hub
@@ -43,5 +44,5 @@ def furnish(hub: Hub, pair: LocalPair) -> None:
             text: [f"{value:g}" for value in data.data[labels.index(text)]] for text in classes
         }
     job = lab.propose(KMeans(3), {"petal length": (0, 8), "petal width": (0, 3)}, ["lab", "guest"])
-    lab.join(job, hub.samples["iris.csv"])
+    ClusterClient(*lab.clients, receipts=hub.receipts.folder).join(job, hub.samples["iris.csv"])
     hub.first = guest

@@ -41,7 +41,7 @@ def _unsent(space: Workspace) -> Unsent | None:
     del form.values["csrf"]
     for field in filter(request.files.get, request.files):
         space.uploads.take(form, field)
-    return Unsent(request.path, form)
+    return Unsent(request.full_path, form)
 
 
 def _log_in_again(space: Workspace) -> Page:

@@ -1,7 +1,7 @@
 """What was typed into a form, and what is wrong with it, field by field."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -9,6 +9,7 @@ from typing import Any
 
 from werkzeug.datastructures import MultiDict
 
+from veilml.tables.dates import date_readings, day_number
 from veilml.tables.notation import Notation
 from veilml_core.errors import InputError, Reason, VeilError
 
@@ -41,6 +42,17 @@ def fingerprint(value: object) -> str:
 def typed_number(text: str) -> float | None:
     """Spelt in any way that a table may spell it."""
     return Notation().number(text)
+
+
+def typed_range(
+    name: str, low_text: str, high_text: str, *, may_be_equal: bool = False
+) -> tuple[float, float]:
+    low, high = (
+        day_number(text) if date_readings(text) else typed_number(text) for text in (low_text, high_text)
+    )
+    if low is None or high is None or low > high or (low == high and not may_be_equal):
+        raise FieldError("ranges", f"Give {name} two plain numbers, the lower one first.")
+    return low, high
 
 
 class Form:
@@ -86,20 +98,18 @@ class Form:
             options["header"] = False
         return options
 
-    def range_rows(self) -> list[tuple[str, ...]]:
-        parts = (self.values.getlist(f"range_{part}") for part in ("column", "low", "high"))
-        rows = (tuple(map(str.strip, row)) for row in zip_longest(*parts, fillvalue=""))
+    def rows(self, parts: Sequence[str] = ("column", "low", "high")) -> list[tuple[str, ...]]:
+        """The lines that are filled in, of a list of columns."""
+        lists = (self.values.getlist(f"range_{part}") for part in parts)
+        rows = (tuple(map(str.strip, row)) for row in zip_longest(*lists, fillvalue=""))
         return [row for row in rows if any(row)]
 
     def ranges(self) -> dict[str, tuple[float, float]]:
         ranges = {}
-        for name, *ends in self.range_rows():
+        for name, low, high in self.rows():
             if not name or name in ranges:
                 raise FieldError("ranges", "Name each column, and only once.")
-            low, high = map(typed_number, ends)
-            if low is None or high is None or low >= high:
-                raise FieldError("ranges", f"Give {name} two plain numbers, the lower one first.")
-            ranges[name] = low, high
+            ranges[name] = typed_range(name, low, high)
         return ranges
 
     @contextmanager

@@ -3,7 +3,10 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import islice
+from typing import IO, Any
+
+from numpy.typing import NDArray
 
 from veilml.classifier import Classifier
 from veilml.client import Client
@@ -14,7 +17,7 @@ from veilml.console.wallet import Held
 from veilml.console.workspace import Workspace
 from veilml.formatting import count
 from veilml.session import Traffic
-from veilml.tables import CsvWriter
+from veilml.tables import Batch, CsvWriter, Table
 from veilml_core.errors import InputError
 
 SHOWN_ROWS = 8
@@ -59,10 +62,25 @@ def label_row(client: Client, held: Held, version: int, cells: dict[str, Any], t
     )
 
 
-def _result_header(copied: list[str], label: str) -> list[str]:
-    while label.casefold() in map(str.casefold, copied):
-        label = f"predicted_{label}"
-    return [*copied, label]
+class LabelledFile:
+    """A table's own columns with each row's label after them, as CSV. Its empty rows keep their place."""
+
+    def __init__(self, stream: IO[str], table: Table, heading: str, *, labels_only: bool = False) -> None:
+        copied = [] if labels_only else list(table.names)
+        while heading.casefold() in map(str.casefold, copied):
+            heading = f"predicted_{heading}"
+        self.header = [*copied, heading]
+        self.rows = 0
+        self.counts: Counter[Any] = Counter()
+        self.first_rows: list[tuple[Any, ...]] = []
+        self._writer = CsvWriter(stream, self.header)
+
+    def write(self, batch: Batch, labels: NDArray[Any]) -> None:
+        columns = [*map(batch.copied_at, range(len(self.header) - 1)), labels.tolist()]
+        self._writer.write(*columns, gaps=batch.gaps)
+        self.rows += len(labels)
+        self.counts.update(columns[-1])
+        self.first_rows = self.first_rows or list(islice(zip(*columns, strict=True), SHOWN_ROWS))
 
 
 def label_file(space: Workspace, held: Held, version: int, upload: Upload, form: Form, task: Task) -> Answer:
@@ -76,23 +94,18 @@ def label_file(space: Workspace, held: Held, version: int, upload: Upload, form:
             upload.table(columns=classifier.schema.columns, **form.reading()) as table,
             open(path, "w", encoding="utf-8-sig") as stream,  # the mark makes Excel read it as UTF-8
         ):
-            copied = [] if form.text("labels_only") else list(table.names)
-            answer.header = _result_header(copied, answer.label)
-            writer = CsvWriter(stream, answer.header)
+            output = LabelledFile(stream, table, answer.label, labels_only=bool(form.text("labels_only")))
             unknown = "missing" if form.text("lenient") else "error"
             progress = task.progress("Classifying", "rows")  # it stops only once paid labels are written
             for batch, labels in classifier.predict_batches(table, unknown=unknown, progress=progress):
-                columns = [*map(batch.copied_at, range(len(copied))), labels.tolist()]
-                writer.write(*columns, gaps=batch.gaps)
-                answer.counts.update(columns[-1])
-                if not answer.first_rows:
-                    answer.first_rows = list(zip(*(cells[:SHOWN_ROWS] for cells in columns), strict=True))
-                task.download, task.is_paid = path, True
-                task.outcome = _share(answer.counts.total(), task.total)
-            if not answer.counts:
+                output.write(batch, labels)
+                task.download, task.is_paid, task.outcome = path, True, _share(output.rows, task.total)
+            if not output.rows:
                 raise InputError(f"There are no rows in {upload.name}.")
-    answer.seconds = time.perf_counter() - started
-    return answer
+    seconds = time.perf_counter() - started
+    return replace(
+        answer, seconds=seconds, counts=output.counts, header=output.header, first_rows=output.first_rows
+    )
 
 
 def _share(labelled: int, total: int) -> str:

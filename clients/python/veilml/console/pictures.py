@@ -16,18 +16,14 @@ POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 _DRAWING = threading.Lock()  # matplotlib is not thread-safe
 
 
-def as_svg(draw: Callable[[], "Figure"]) -> bytes:
+def response(draw: Callable[[], "Figure"], scale: float = 0.8) -> Response:
     import matplotlib
 
     with _DRAWING, matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure, picture = draw(), io.BytesIO()
-        figure.set_size_inches(figure.get_size_inches() * 0.8)
+        figure.set_size_inches(figure.get_size_inches() * scale)
         for axes in figure.axes:
             axes.spines[["top", "right"]].set_visible(False)
         figure.savefig(picture, format="svg", dpi=200, transparent=True)
-    return picture.getvalue()
-
-
-def response(svg: bytes) -> Response:
-    return Response(svg, mimetype="image/svg+xml", headers={"Content-Security-Policy": POLICY})
+    return Response(picture.getvalue(), mimetype="image/svg+xml", headers={"Content-Security-Policy": POLICY})

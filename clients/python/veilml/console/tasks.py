@@ -7,11 +7,12 @@ import threading
 import time
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from veilml.console.forms import Form
 from veilml_core.errors import InputError, Reason, VeilError
@@ -45,9 +46,10 @@ def unexpected(error: BaseException) -> VeilError:
 class Task:
     """`outcome` is its result in a few words. One that `is_paid` for with budget is never dropped."""
 
-    def __init__(self, title: str, form: Form, path: str) -> None:
+    def __init__(self, title: str, form: Form, path: str, query: Mapping[str, str]) -> None:
         self.id = secrets.token_hex(8)
         self.title, self.form, self.path, self.next_url = title, form, path, ""
+        self._query = dict(query)
         self.started = datetime.now(UTC)
         self.state = State.RUNNING
         self.stage, self.unit, self.done, self.total = "Starting", "", 0, 0
@@ -58,12 +60,15 @@ class Task:
 
     @property
     def url(self) -> str:
-        return self.next_url if self.state is State.DONE and self.next_url else f"{self.path}?task={self.id}"
+        return self.next_url if self.state is State.DONE and self.next_url else self._page(task=self.id)
 
     @property
     def edit_url(self) -> str:
         """Its form again, filled in as it was."""
-        return f"{self.path}?task={self.id}&edit=1"
+        return self._page(task=self.id, edit="1")
+
+    def _page(self, **query: str) -> str:
+        return f"{self.path}?{urlencode(self._query | query)}"
 
     @property
     def summary(self) -> str:

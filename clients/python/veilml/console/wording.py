@@ -17,6 +17,8 @@ _HINTS = {
     Reason.BUDGET_SPENT: "Ask the owner for more rows.",
     Reason.JOB_NOT_FOUND: "The Clustering page lists your jobs.",
     Reason.JOB_STATE: "Reload the page to see where the job stands.",
+    Reason.WRONG_RECEIPT: "Download it where you joined, and open it on the Clustering page here.",
+    Reason.ROWS_DIFFER: "Give the table that you joined with. “Assign new rows” takes any other.",
     Reason.UNREACHABLE: "Check that the stack is running; “veilml doctor” in a terminal finds the cause.",
 }
 _CONTROLS = {
@@ -32,6 +34,10 @@ _CONTROLS = {
     "fractional=True": "“Counts may be fractions”",
     "density_floor=0": "a “Density floor” of 0",
     "density_floor": "“Density floor”",
+    "min_cluster_size": "“Smallest cluster”",
+    "min_count": "“Fewest values”",
+    "n_init": "“Runs”",
+    "use standardize, z-scores or weights": "use “Standardize”, “Z-scores” or “Weight”",
     "max_count": "“Highest count”",
     "with ids= or --id": "under “Column of row ids”",
     "--no-header": "“No header row”",

@@ -11,6 +11,7 @@ from typing import Any
 
 from veilml import config
 from veilml.client import Client
+from veilml.clustering.receipts import Receipts
 from veilml.console.budgets import Budgets
 from veilml.console.forms import Unsent
 from veilml.console.tasks import Tasks
@@ -35,6 +36,7 @@ class Workspace:
         self.tasks = Tasks()
         self.budgets = Budgets()
         self.joined: dict[str, tuple[Upload, dict[str, Any]]] = {}  # each job's rows, and how to read them
+        self.results: dict[str, Any] = {}  # by the job's id, or for a saved one by its upload's
 
     @property
     def name(self) -> str:
@@ -71,12 +73,16 @@ class PendingSignOn:
 
 
 class Hub:
-    """`target` says which stack a login form offers. `first` is the account that a new browser gets."""
+    """`target` says which stack a login form offers. `first` is the account that a new browser gets.
 
-    def __init__(self, target: Callable[[], config.Target], tokens: Path | None) -> None:
+    Tokens and receipts are kept in `home`, or without one in the temporary folder.
+    """
+
+    def __init__(self, target: Callable[[], config.Target], home: Path | None) -> None:
         self.target = target
         self.scratch = Path(tempfile.mkdtemp(prefix="veilml-console-"))
-        self._tokens = tokens or self.scratch / "tokens"
+        self._tokens = (home or self.scratch) / "tokens"
+        self.receipts = Receipts((home or self.scratch) / "receipts")
         self.workspaces: dict[str, Workspace] = {}
         self.first: Workspace | None = None
         self.samples: dict[str, Path] = {}  # the demo's tables

@@ -2,41 +2,28 @@
 
 from contextlib import ExitStack
 
-from flask import Blueprint, abort
+from flask import Blueprint, abort, request
 
 from veilml.client import Client, connect
-from veilml.clustering.client import DEFAULT_DAYS, ClusterClient
+from veilml.clustering.client import ClusterClient
 from veilml.clustering.logins import second_login
-from veilml.clustering.methods import KMeans
-from veilml.clustering.proposal import Owners
+from veilml.clustering.receipts import FORMAT as RECEIPT_FORMAT
+from veilml.clustering.result import load_result
+from veilml.clustering.wording import summary
 from veilml.config import Target
-from veilml.console.context import BOTH, Page, go, hub, posted, resume, show, stack, workspace
-from veilml.console.forms import FieldError, Form, blame, typed_number
+from veilml.console import job_form
+from veilml.console.context import BOTH, Page, go, hub, posted, resume, show, stack, tell, workspace
+from veilml.console.forms import FieldError, Form, blame
 from veilml.console.pages.logins import log_in, reach
 from veilml.console.servers import answering
 from veilml_core.errors import Reason, VeilError
 
 pages = Blueprint("clustering", __name__)
 
-_COUNTS = ("n_clusters", "min_cluster_size", "max_iter", "n_init")
-_FIELDS_BY_WORD = {
-    "owner": "owners",
-    "account": "owners",
-    "bound": "ranges",
-    "column": "ranges",
-    "days": "days",
-    "cluster size": "min_cluster_size",
-    "clusters": "n_clusters",
-    "iterations": "max_iter",
-    "runs": "n_init",
-    "tol ": "tol",
-    "bits": "bits",
-}
-
 
 def both_servers() -> ClusterClient:
     second = workspace().second or abort(go("clustering.second"))
-    return ClusterClient(stack(), answering(second, "The second server"))
+    return ClusterClient(stack(), answering(second, "The second server"), receipts=hub().receipts.folder)
 
 
 def _saved_login() -> Target:
@@ -49,15 +36,31 @@ def _saved_login() -> Target:
         return Target(None)
 
 
-@pages.get("/clustering")
+@pages.route("/clustering", methods=BOTH)
 def jobs() -> Page:
-    space = workspace()
+    space, (form, _) = workspace(), resume()
+    if posted():
+        with form.attempt():
+            return _open_brought(form)
     peers = stack().connection.describe().peers
     if not (space.second or space.second_has_ended) and (saved := _saved_login()).credential:
         address = saved.required_address()
         if any(peer.address == address for peer in peers):
             space.second = connect(address, saved.ca_file, account=space.account, credential=saved.credential)
-    return show("jobs", jobs=both_servers().jobs() if peers else [], peers=peers)
+    return show("jobs", form, jobs=both_servers().jobs() if peers else [], peers=peers, summary=summary)
+
+
+def _open_brought(form: Form) -> Page:
+    """A saved result, or a receipt from another machine."""
+    space = workspace()
+    upload = space.uploads.take(form, "brought")
+    with blame("brought"), upload.open() as file:
+        if RECEIPT_FORMAT.encode() not in file.read(100):
+            space.results[upload.id] = load_result(upload.path)
+            return go("results.result", key=upload.id)
+        receipt = hub().receipts.add(upload.path)
+    tell(f"The receipt of {receipt.owner} is now kept on this machine.")
+    return go("job.status", job_id=receipt.terms.id)
 
 
 @pages.route("/clustering/login", methods=BOTH)
@@ -95,45 +98,29 @@ def _check_is_peer(second: Client) -> None:
 
 @pages.route("/clustering/propose", methods=BOTH)
 def propose() -> Page:
-    client, usual = both_servers(), KMeans(3, min_cluster_size=5, max_iter=300, n_init=1)
-    defaults = {name: str(getattr(usual, name)) for name in _COUNTS}
-    form, _ = resume(**defaults, tol=f"{usual.tol:g}", days=str(DEFAULT_DAYS), owners=f"{client.account}\n")
+    client, (form, _) = both_servers(), resume(**job_form.blank(workspace().account))
     if posted():
         with form.attempt():
-            if not (bounds := form.ranges()):
-                raise FieldError("ranges", "Name at least one column, with its bounds.")
-            if (tol := typed_number(form.text("tol"))) is None:
-                raise FieldError("tol", "Enter a number, such as 0 or 0.0001.")
-            clusters, least, iterations, runs = map(form.whole, _COUNTS)
-            model = KMeans(
-                clusters,
-                min_cluster_size=least,
-                max_iter=iterations,
-                n_init=runs,
-                tol=tol,
-                bits=form.whole("bits") if form.text("bits") else None,
-                standardize=bool(form.text("standardize")),
-            )
+            method, arguments = job_form.method(form), job_form.arguments(form)
             try:
-                job = client.propose(model, bounds, _owners(form), days=form.whole("days"))
+                job = client.propose(method, **arguments)
             except VeilError as error:
-                with blame(_culprit(error), Reason.BAD_INPUT, Reason.ACCOUNT_NOT_FOUND, Reason.TOO_LARGE):
+                with blame(
+                    job_form.culprit(error, form),
+                    Reason.BAD_INPUT,
+                    Reason.ACCOUNT_NOT_FOUND,
+                    Reason.TOO_LARGE,
+                ):
                     raise
             return go("job.status", job_id=job.id)
-    return show("propose", form)
-
-
-def _owners(form: Form) -> Owners:
-    """Names; or lines like "alice: age, income" where the owners hold different columns."""
-    text = form.required("owners", "the owners' account names")
-    if ":" not in text:
-        return text.replace(",", " ").split()
-    held: dict[str, list[str]] = {}
-    for owner, _, names in (line.partition(":") for line in text.splitlines() if line.strip()):
-        held.setdefault(owner.strip(), []).extend(filter(None, map(str.strip, names.split(","))))
-    return held
-
-
-def _culprit(error: VeilError) -> str:
-    """The field that a refusal of the terms speaks of, if any."""
-    return next((field for word, field in _FIELDS_BY_WORD.items() if word in error.message.lower()), "")
+    elif old := request.args.get("like"):
+        job_form.copy_terms(form, client.status(old).terms)
+    elif described := request.args.get("z_scores"):
+        job_form.copy_columns(form, client.status(described).terms)
+        form.values["z_scores"] = described
+    descriptions = [
+        (job.id, f"Job {job.id}: {', '.join(column.name for column in job.terms.columns)}"[:80])
+        for job in client.jobs()
+        if job.state == "done" and not job.terms.clusters_rows
+    ]
+    return show("propose", form, descriptions=descriptions)

@@ -1,8 +1,9 @@
 """Publishing: choose a file, train or load, review, then encrypt and upload."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from flask import Blueprint
@@ -11,6 +12,7 @@ from veilml import publishing
 from veilml.client import Client
 from veilml.console import table_form
 from veilml.console.context import BOTH, Page, attachment, found, go, posted, resume, show, start, workspace
+from veilml.console.drafts import Draft, draft_of
 from veilml.console.forms import FieldError, Form, blame
 from veilml.console.tasks import Stopped, Task
 from veilml.console.uploads import Upload
@@ -22,15 +24,6 @@ from veilml.records import ModelInfo
 from veilml_core.errors import Reason, VeilError
 
 pages = Blueprint("publish", __name__)
-
-
-@dataclass(frozen=True, repr=False)
-class Draft:
-    upload: Upload
-    model: Model
-    preview: publishing.Preview
-    edit_url: str
-    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,8 +60,7 @@ def _model_options(form: Form) -> dict[str, Any]:
 def _load(upload: Upload, options: dict[str, Any], task: Task) -> Draft:
     task.begin("Reading and encoding the model")
     with blame("source"):
-        model = load_model(upload.path, **options)
-        return Draft(upload, model, publishing.preview(model), task.edit_url)
+        return draft_of(upload.name, partial(load_model, upload.path, **options), task.edit_url)
 
 
 @pages.route("/publish/table/<upload_id>", methods=BOTH)
@@ -89,7 +81,9 @@ def _train(upload: Upload, training: dict[str, Any], task: Task) -> Draft:
     task.begin("Training and encoding")
     with blame("roles"):
         model = data.fit()
-        return Draft(upload, model, publishing.preview(model, data.rows()), task.edit_url, data.notes)
+        return Draft(
+            upload.name, model, publishing.preview(model, data.rows()), task.edit_url, data.notes, upload.id
+        )
 
 
 def _draft(task_id: str) -> Draft:
@@ -100,7 +94,7 @@ def _draft(task_id: str) -> Draft:
 @pages.route("/publish/review/<task_id>", methods=BOTH)
 def review(task_id: str) -> Page:
     space, draft = workspace(), _draft(task_id)
-    form, task = resume(name=re.sub(r"[^a-z0-9._]+", "-", draft.upload.path.stem.lower()).strip("-._")[:64])
+    form, task = resume(name=re.sub(r"[^a-z0-9._]+", "-", Path(draft.source).stem.lower()).strip("-._")[:64])
     if posted():
         with form.attempt():
             name = form.required("name", "a name for the model")

@@ -91,7 +91,7 @@ for (const answer of all("[data-answer]")) {
   document.querySelector("form.input")?.addEventListener("input", (event) => {
     if (event.target.matches("[data-filter]")) return;
     answer.hidden = true;
-    document.querySelector("[data-stale]").hidden = false;
+    all("[data-stale]").forEach((note) => (note.hidden = false));
   });
 }
 
@@ -129,6 +129,14 @@ for (const box of all("[data-filter]")) {
       item.hidden = !item.firstElementChild.textContent.toLowerCase().includes(wanted);
     }
   });
+}
+
+// A part with data-for="kind=a,b" shows only while the choice named "kind" is a or b.
+for (const part of all("[data-for]")) {
+  const [form, [name, values]] = [part.closest("form"), part.dataset.for.split("=")];
+  const update = () => (part.hidden = !values.split(",").includes(form.elements[name].value));
+  form.addEventListener("change", update);
+  update();
 }
 
 // The column to predict has no other role.
