@@ -28,24 +28,26 @@ from veilml.console.pages import (
     results,
     sign_on,
     tokens,
+    usage,
 )
 from veilml.console.uploads import MAX_UPLOAD_BYTES
 from veilml.console.workspace import Hub
 from veilml_core.errors import InputError
 
 PAGES = (
-    results,
     account,
-    logins,
-    sign_on,
     activity,
     catalogue,
     classify,
     clustering,
     evaluate,
     job,
+    logins,
     publish,
+    results,
+    sign_on,
     tokens,
+    usage,
 )
 MAX_REQUEST_BYTES = MAX_UPLOAD_BYTES + (8 << 20)
 

@@ -1,19 +1,23 @@
 """The catalogue, one model, and what its owner does with it: grants, usage and deletion."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from flask import Blueprint, abort, request
 
-from veilml.client import MAX_GRANT_ROWS
+from veilml.client import MAX_GRANT_ROWS, Client
 from veilml.console.context import BOTH, Page, attachment, go, posted, resume, show, stack, tell, workspace
 from veilml.console.forms import Form, blame
-from veilml.records import ModelDetails, ModelInfo
-from veilml_core.errors import Reason
+from veilml.formatting import count
+from veilml.records import Grant, ModelDetails, ModelInfo
+from veilml.usage import end_of
+from veilml_core.errors import InputError, Reason
 
 pages = Blueprint("catalogue", __name__)
 
 PAGE_SIZE = 48
 SHOWN_EVENTS = 50
+_NOTHING_TO_TOP_UP = (Reason.NOT_GRANTED, Reason.GRANT_REVOKED, Reason.GRANT_EXPIRED)
 
 
 @pages.get("/")
@@ -78,16 +82,32 @@ def access(owner: str, name: str) -> Page:
     space, (form, _) = workspace(), resume(rows="1000")
     client, name = stack(), space.client.own_name(f"{owner}/{name}")
     if posted():
-        with form.attempt(), blame("user", Reason.ACCOUNT_NOT_FOUND), blame("user"):
-            user, rows = (
-                form.required("user", "the user's account name"),
-                form.whole("rows", most=MAX_GRANT_ROWS),
+        with form.attempt(), blame("user", Reason.ACCOUNT_NOT_FOUND, *_NOTHING_TO_TOP_UP), blame("user"):
+            grant = _grant(client, name, form)
+            tell(
+                f"{grant.user} may now classify {count(grant.remaining_rows, 'row')}. They also need the token, from you."
             )
-            grant = client.grant(name, user, rows)
-            tell(f"{grant.user} may now classify {rows:,} rows. They also need the token, from you.")
             return go(".access", owner=owner, name=name)
     events = client.audit(name, SHOWN_EVENTS)
     return show("access", form, grants=client.grants(name), events=events, **about(client.model(name)))
+
+
+def _grant(client: Client, name: str, form: Form) -> Grant:
+    user, rows = form.required("user", "the user's account name"), form.whole("rows", most=MAX_GRANT_ROWS)
+    expires = form.text("expires") or None
+    with blame("expires"):
+        if expires and end_of(expires) <= datetime.now(UTC):
+            raise InputError("That day is over.")
+    if form.text("kind") == "top_up":
+        return client.top_up(name, user, rows, expires=expires)
+    return client.grant(name, user, rows, expires=expires, monthly=form.text("kind") == "monthly")
+
+
+@pages.post("/models/<owner>/<name>/listing")
+def listing(owner: str, name: str) -> Page:
+    info = stack().set_listed(f"{owner}/{name}", bool(request.form.get("listed")))
+    tell(f"{'Every account now sees' if info.listed else 'Only its grantees now see'} {info.full_name}.")
+    return go(".access", owner=owner, name=name)
 
 
 @pages.post("/models/<owner>/<name>/revoke")

@@ -183,8 +183,11 @@ def _encrypt_and_upload(client: Client, model: Model, held: Held, description: s
         task.progress("Encrypting" if is_encrypting else "Uploading", stops=is_encrypting)(done, total)
 
     name = held.token.name
+    listed = False if task.form.text("unlisted") else None  # a new version never lists an unlisted model
     try:
-        info = publishing.publish(client.connection, model, name, description, held.token, report).info
+        info = publishing.publish(
+            client.connection, model, name, description, held.token, report, listed=listed
+        ).info
     except Stopped:
         raise Stopped("Nothing was published.") from None
     if task.is_stopping:  # cutting an upload short would leave in doubt whether it had arrived
