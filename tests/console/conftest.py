@@ -5,9 +5,13 @@ from playwright.sync_api import sync_playwright
 from sklearn.datasets import load_iris
 
 import veilml
-from tests.console.driving import PASSWORD, Console, Person
+from tests.console.driving import PASSWORD, Console, KeyboardPerson, Person
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "keyboard: the people of this test use no mouse")
 
 
 @pytest.fixture(scope="session")
@@ -37,10 +41,10 @@ def console(pair, tmp_path_factory):
 @pytest.fixture
 def visitor(browser, request):
     """Makes people, each with a browser profile of their own. None may meet a script or policy error."""
-    people = []
+    people, kind = [], KeyboardPerson if request.node.get_closest_marker("keyboard") else Person
 
     def arrive(console=None):
-        people.append(Person(browser, console or request.getfixturevalue("console")))
+        people.append(kind(browser, console or request.getfixturevalue("console")))
         return people[-1]
 
     yield arrive

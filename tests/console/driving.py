@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 PASSWORD = "correct horse battery"
 WIDE, NARROW = {"width": 1200, "height": 760}, {"width": 360, "height": 740}
 
+MOST_TABS = 80
 PATIENCE = 1000 * float(os.environ.get("VEILML_TEST_PATIENCE", 60))
 
 expect.set_options(timeout=PATIENCE)
@@ -55,14 +56,30 @@ class Person:
         self.page.on("console", lambda note: "Security Policy" in note.text and self.faults.append(note.text))
         self.page.goto(self.console.link)
 
+    def activate(self, control):
+        control.click()
+
+    def enter(self, control, text):
+        control.fill(text)
+
+    def choose(self, label, option):
+        self.field(label).select_option(label=option)
+
+    def tick(self, label):
+        self.page.get_by_label(label).check()
+
+    def expand(self, summary):
+        self.activate(self.page.locator("summary").filter(has_text=summary))
+
     def follow(self, name):
-        self.page.get_by_role("link", name=name, exact=True).first.click()
+        with self.page.expect_navigation():
+            self.activate(self.page.get_by_role("link", name=name, exact=True).first)
         self.page.wait_for_load_state()
 
     def press(self, name):
         """Press a button that sends a form, and wait for whatever work it starts."""
         with self.page.expect_navigation():
-            self.page.get_by_role("button", name=name, exact=True).click()
+            self.activate(self.page.get_by_role("button", name=name, exact=True))
         expect(self.page.locator("[data-poll*='/activity/']")).to_have_count(0)
         self.page.wait_for_load_state()
 
@@ -71,15 +88,18 @@ class Person:
 
     def fill(self, values):
         for label, value in values.items():
-            self.field(label).fill(str(value))
+            self.enter(self.field(label), str(value))
 
     def upload(self, label, name, content):
         data = content if isinstance(content, bytes) else content.encode()
-        self.field(label).set_input_files({"name": name, "mimeType": "text/plain", "buffer": data})
+        self.pick_file(self.field(label), {"name": name, "mimeType": "text/plain", "buffer": data})
+
+    def pick_file(self, control, file):
+        control.set_input_files(file)
 
     def download(self, name):
         with self.page.expect_download() as download:
-            self.page.get_by_text(name, exact=True).click()
+            self.activate(self.page.get_by_text(name, exact=True))
         return Path(download.value.path()).read_bytes()
 
     def download_rows(self, name):
@@ -134,5 +154,54 @@ class Person:
             assert self.page.evaluate("document.documentElement.scrollWidth") <= size["width"], name
 
 
+class KeyboardPerson(Person):
+    """Uses no mouse: a control must be within reach of the Tab key, and show that it has the focus."""
+
+    def reach(self, control):
+        element = control.element_handle()
+        for _ in range(MOST_TABS):
+            state = element.evaluate(_FOCUS)
+            if state == "here":
+                assert element.evaluate(_OUTLINED)
+                return
+            self.page.keyboard.press("Tab" if state == "ahead" else "Shift+Tab")
+        raise AssertionError(f"The Tab key does not reach {control}")
+
+    def activate(self, control):
+        self.reach(control)
+        self.page.keyboard.press("Enter")
+
+    def enter(self, control, text):
+        self.reach(control)
+        self.page.keyboard.press("Control+A")
+        self.page.keyboard.press("Delete")
+        self.page.keyboard.insert_text(text)
+
+    def choose(self, label, option):
+        self.reach(self.field(label))
+        self.page.keyboard.type(option)
+
+    def tick(self, label):
+        control = self.page.get_by_label(label)
+        is_radio = control.get_attribute("type") == "radio"
+        self.reach(
+            self.page.locator(f"[name={control.get_attribute('name')}]:checked") if is_radio else control
+        )
+        while not control.is_checked():
+            self.page.keyboard.press("ArrowDown" if is_radio else "Space")
+
+    def pick_file(self, control, file):
+        self.reach(control)
+        with self.page.expect_file_chooser() as chooser:
+            self.page.keyboard.press("Space")
+        chooser.value.set_files(file)
+
+
+_FOCUS = """one => {
+    if (one === document.activeElement) return "here";
+    const place = document.activeElement.compareDocumentPosition(one);
+    return place & Node.DOCUMENT_POSITION_FOLLOWING ? "ahead" : "behind";
+}"""
+_OUTLINED = """one => getComputedStyle(one.closest(".drop") ?? one).outlineStyle !== "none" """
 _UNNAMED = """[...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
     .filter((control) => !control.labels.length && !control.ariaLabel).map((control) => control.name)"""

@@ -10,8 +10,8 @@ from tests.services.conftest import start_without_runner
 
 
 def open_account(person, page):
-    person.page.locator(".account summary").click()
-    person.page.locator(".account").get_by_role("link", name=page).click()
+    person.activate(person.page.locator(".account summary"))
+    person.activate(person.page.locator(".account").get_by_role("link", name=page))
 
 
 def refusal(call):
@@ -20,6 +20,7 @@ def refusal(call):
     return refused.value.reason
 
 
+@pytest.mark.keyboard
 def test_a_key_is_shown_once_and_works_until_revoked(account, pair):
     (person, _), stack = account("kay"), pair.stacks[0]
     open_account(person, "API keys")
@@ -36,6 +37,7 @@ def test_a_key_is_shown_once_and_works_until_revoked(account, pair):
         assert refusal(program.models) is veilml.Reason.NOT_LOGGED_IN
 
 
+@pytest.mark.keyboard
 def test_logins_the_password_and_the_end_of_an_account(account, pair):
     (person, other), stack = account("pat"), pair.stacks[0]
     open_account(person, "Logins")
@@ -64,7 +66,7 @@ def test_single_sign_on(visitor, tmp_path):
     person.press("Use single sign-on")
     assert "no single sign-on" in person.alert()
     with Provider(tmp_path) as provider, start_without_runner(**provider.settings) as stack:
-        person.page.get_by_text("Stack: ").click()
+        person.expand("Stack: ")
         person.fill({"Address": stack.address, "CA certificate": stack.ca_file})
         person.press("Use single sign-on")
         person.looks_right("sign-on")

@@ -14,14 +14,14 @@ def register_at_the_peer(person, pair, password):
     person.follow("Clustering")
     expect(person.field("Address")).to_have_value("")  # the first server must not choose the second
     person.fill({"Address": pair.stacks[1].address})
-    person.page.get_by_text("No account there yet").click()
+    person.expand("No account there yet")
     person.fill({"CA certificate": pair.stacks[1].ca_file, "Password": password, "Password again": password})
     person.press("Register")
 
 
 def join(person, rows, button="Join"):
     person.upload("Your rows", "points.csv", pd.DataFrame(rows, columns=["x", "y"]).to_csv(index=False))
-    person.field("I have read the terms, and accept them").check()
+    person.tick("I have read the terms, and accept them")
     person.press(button)
 
 
@@ -37,7 +37,7 @@ def test_two_owners_finish_a_job(visitor, pair):
     alice.follow("Propose a job")
     for place, name in enumerate("xy"):
         for label, value in (("Column", name), ("Lowest", "0"), ("Highest", "10")):
-            alice.field(label).nth(place).fill(value)
+            alice.enter(alice.field(label).nth(place), value)
     alice.fill({"Owners": "alice\nrobert", "Runs": 3})
     alice.press("Propose")
     assert "robert" in alice.error_at("Owners")
@@ -50,7 +50,7 @@ def test_two_owners_finish_a_job(visitor, pair):
     join(alice, rows[:60] + 100)
     assert "outside the job's bounds" in alice.error_at("Your rows")
     join(alice, rows[:30])  # the wrong file
-    alice.page.get_by_text("Replace your rows").click()
+    alice.expand("Replace your rows")
     join(alice, rows[:60], "Join again")
     alice.sees("Joined with 60 rows")
     alice.sees("waiting for bob to join")
@@ -105,7 +105,7 @@ def test_a_result_from_another_machine_outlasts_a_mistake_in_its_plot(analyst, t
     person.follow("16 clusters by noriko")
     expect(person.page.get_by_role("alert")).to_contain_text("Download it where you joined")
     person.follow("Clustering")
-    person.page.get_by_text("Open a saved result").click()
+    person.expand("Open a saved result")
     person.upload("Result or receipt", "receipt", (tmp_path / "receipt").read_bytes())
     person.press("Open")
     person.upload("The rows that you joined with", "reversed.csv", rows[::-1].to_csv(index=False))
@@ -125,10 +125,11 @@ def test_a_result_from_another_machine_outlasts_a_mistake_in_its_plot(analyst, t
 
 def join_alone(person, content):
     person.upload("Your rows", "patients.csv", content)
-    person.field("I have read the terms, and accept them").check()
+    person.tick("I have read the terms, and accept them")
     person.press("Join")
 
 
+@pytest.mark.keyboard
 def test_an_analyst_goes_from_a_description_to_published_segments(analyst):
     person, _ = analyst("ana")
     truth, random = np.arange(150) % 3, np.random.default_rng(0)
@@ -140,20 +141,20 @@ def test_an_analyst_goes_from_a_description_to_published_segments(analyst):
     content = rows.to_csv(index=False)
 
     person.follow("Propose a job")
-    person.page.get_by_label("A description:").check()
-    person.page.get_by_role("button", name="Add a column").click()
+    person.tick("A description:")
+    person.activate(person.page.get_by_role("button", name="Add a column"))
     for place, column in enumerate(
         [("age", "0", "100"), ("cost", "0", "10000"), ("ward", "", "", "east, west")]
     ):
         for label, value in zip(("Column", "Lowest", "Highest", "Categories"), column, strict=False):
-            person.field(label).nth(place).fill(value)
+            person.enter(person.field(label).nth(place), value)
     person.press("Propose")
     join_alone(person, content)
     expect(person.page.get_by_role("row", name="age")).to_contain_text(f"149 {rows.age.mean():.4g}")
     person.looks_right("job-description")
 
     person.follow("Cluster with these z-scores")
-    person.page.get_by_label("A hierarchy:").check()
+    person.tick("A hierarchy:")
     person.fill({"Leaves": 6, "Smallest cluster": 5, "Runs": 1})
     person.looks_right("propose-hierarchy")
     person.press("Propose")
@@ -178,12 +179,12 @@ def test_an_analyst_goes_from_a_description_to_published_segments(analyst):
     person.press("Encrypt and publish")
     person.follow("Try it")
     person.fill({"age": 81, "cost": 2900})
-    person.field("ward").select_option(label="west")
+    person.choose("ward", "west")
     person.press("Classify")
     expect(person.page.locator("#label")).to_have_text(labels[2])
 
     person.follow("Clustering")
-    person.page.get_by_text("Open a saved result").click()
+    person.expand("Open a saved result")
     person.upload("Result or receipt", "segments.json", saved)
     person.press("Open")
     person.sees("From a saved file")
@@ -203,7 +204,7 @@ def test_differential_privacy_is_explained_before_anything_is_sent(analyst):
     assert "epsilon" in person.alert()
     person.looks_right("job-privacy")
     assert [other.rows for other in client.jobs() if other.id != job.id] == [{}]
-    person.field("Join all the same").check()
+    person.tick("Join all the same")
     person.press("Join")
     person.sees("hold noise, for differential privacy")
     expect(person.page.get_by_role("columnheader", name="All rows")).to_be_visible()

@@ -4,6 +4,7 @@ import stat
 
 import numpy as np
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
@@ -16,6 +17,7 @@ from veilml.console.wallet import Wallet
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> {{ 7 * 7 }}'
 
 
+@pytest.mark.keyboard
 def test_registering_keeps_the_input_and_says_what_is_wrong(visitor):
     person = visitor()
     person.looks_right("login")
@@ -28,12 +30,12 @@ def test_registering_keeps_the_input_and_says_what_is_wrong(visitor):
     assert PASSWORD not in person.page.content()
     person.looks_right("register")
     person.register("nina")
-    person.field("Only mine").check()
+    person.tick("Only mine")
     person.press("Search")
     person.sees("No model matches")
     person.looks_right("catalogue-empty")
 
-    person.page.locator(".account summary").click()
+    person.activate(person.page.locator(".account summary"))
     person.press("Log out")
     person.fill({"Account name": "nina", "Password": "not the password"})
     person.press("Log in")
@@ -43,6 +45,7 @@ def test_registering_keeps_the_input_and_says_what_is_wrong(visitor):
     expect(person.page.locator("h1")).to_have_text("Catalogue")
 
 
+@pytest.mark.keyboard
 def test_an_owner_publishes_and_a_user_classifies_until_revoked(visitor, console, iris):
     owner, user = visitor().register("olga"), visitor().register("ursula")
     owner.follow("Publish")
@@ -142,7 +145,7 @@ def test_markup_from_other_people_stays_text(visitor, pair):
     expect(person.page.locator("#description")).to_have_text(MARKUP)
     shows_text()
     person.add_token(token.export_secret())
-    person.field(MARKUP).select_option(label=f"a{MARKUP}")
+    person.choose(MARKUP, f"a{MARKUP}")
     person.press("Classify")
     expect(person.page.locator("#label")).to_have_text(f"c{MARKUP}")
     shows_text()
@@ -170,7 +173,7 @@ def test_a_model_file_and_its_next_version(visitor, tmp_path):
             owner.press("Encrypt and publish")
         token = owner.download("Download the token")
         owner.follow("Try it")
-        owner.field("sky").select_option(label="grey")
+        owner.choose("sky", "grey")
         owner.press("Classify")
         expect(owner.page.locator("#label")).to_have_text(answer)
         return token
@@ -215,6 +218,7 @@ def test_a_large_model_still_gives_usable_pages(visitor):
     expect(owner.page.locator("#label")).to_have_text("spam")
 
 
+@pytest.mark.keyboard
 def test_evaluation_matches_scikit_learn(visitor, iris):
     person = visitor().register("eva")
     person.follow("Evaluate")
@@ -222,10 +226,10 @@ def test_evaluation_matches_scikit_learn(visitor, iris):
     person.upload("Labelled table", "iris.data", iris.to_csv(index=False, header=False))
     person.press("Continue")
     expect(person.page.get_by_role("alert")).to_contain_text("tick “No header row”")
-    person.field("No header row").check()
+    person.tick("No header row")
     person.press("Read the file again")
     person.looks_right("evaluate-columns")
-    person.page.get_by_role("button", name="Evaluate").click()
+    person.activate(person.page.get_by_role("button", name="Evaluate"))
     expect(person.page.locator("[data-poll] [role=status]")).to_contain_text("of 10 folds")
     person.looks_right("progress")
     folds = StratifiedKFold(10, shuffle=True, random_state=0)

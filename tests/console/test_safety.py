@@ -110,7 +110,7 @@ def test_a_form_from_before_a_change_of_account_does_nothing(visitor):
     person = visitor().register("first")
     stale = person.context.new_page()
     stale.goto(person.page.url + "publish")
-    person.page.locator(".account summary").click()
+    person.activate(person.page.locator(".account summary"))
     person.follow("Use another account")
     person.register("second")
     stale.get_by_role("button", name="Continue").click()

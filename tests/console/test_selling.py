@@ -11,7 +11,7 @@ from tests.servers import eventually
 def test_an_unlisted_model_is_sold_by_the_month_and_billed(account):
     (owner, client), (user, customer) = account("sal"), account("cus")
     owner.train("forecast.csv", WEATHER)
-    owner.field("Show it only to its grantees").check()
+    owner.tick("Show it only to its grantees")
     owner.press("Encrypt and publish")
     token = owner.download("Download the token")
     assert customer.models(owner="sal") == []

@@ -13,7 +13,7 @@ def weather(answer, *columns):
 
 
 def classify_grey(person):
-    person.field("sky").select_option(label="grey")
+    person.choose("sky", "grey")
     person.press("Classify")
 
 
@@ -55,7 +55,7 @@ def test_an_answer_stands_only_beside_its_own_input(account, vendor):
 
     classify_grey(user)
     result = user.page.url
-    user.field("sky").select_option(label="blue")
+    user.choose("sky", "blue")
     expect(user.page.locator("#label")).to_be_hidden()
     user.sees("You have changed the input")
 
@@ -96,7 +96,7 @@ def test_activity_follows_the_work_and_tells_rows_apart(account, vendor):
     user.open_tab()
     user.add_token(token.export_secret())
     for sky in "grey", "blue":
-        user.field("sky").select_option(label=sky)
+        user.choose("sky", sky)
         user.press("Classify")
     expect(activity.locator("tbody th")).to_contain_text(["“blue”", "“grey”"])
     expect(activity.locator("tbody td:last-child")).to_have_text(["hat", "umbrella"])

@@ -1,7 +1,7 @@
 """One's remaining rows, exact also just after using some.
 
-A runner leases a few rows more than it needs and returns them when idle, so for some seconds the store
-reports too few.
+A runner tells the store of the rows that it served only when it is idle, so for some seconds the store
+reports too many.
 """
 
 import time
@@ -20,7 +20,7 @@ class Budgets:
         if not info.grant:
             return 0
         rows, until = self._known.get((info.full_name, info.grant.updated), (0, 0.0))
-        return max(info.grant.remaining_rows, rows if time.monotonic() < until else 0)
+        return min(info.grant.remaining_rows, rows) if time.monotonic() < until else info.grant.remaining_rows
 
     def note(self, info: ModelInfo, remaining: int) -> None:
         if info.grant:

@@ -84,9 +84,8 @@ def access(owner: str, name: str) -> Page:
     if posted():
         with form.attempt(), blame("user", Reason.ACCOUNT_NOT_FOUND, *_NOTHING_TO_TOP_UP), blame("user"):
             grant = _grant(client, name, form)
-            tell(
-                f"{grant.user} may now classify {count(grant.remaining_rows, 'row')}. They also need the token, from you."
-            )
+            rows = count(grant.remaining_rows, "row")
+            tell(f"{grant.user} may now classify {rows}. They also need the token, from you.")
             return go(".access", owner=owner, name=name)
     events = client.audit(name, SHOWN_EVENTS)
     return show("access", form, grants=client.grants(name), events=events, **about(client.model(name)))
