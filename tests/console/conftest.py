@@ -1,13 +1,9 @@
-import shutil
-
 import pytest
 from playwright.sync_api import sync_playwright
 from sklearn.datasets import load_iris
 
 import veilml
-from tests.console.driving import PASSWORD, Console, KeyboardPerson, Person
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+from tests.console.driving import PASSWORD, Console, KeyboardPerson, Person, launch_chromium
 
 
 def pytest_configure(config):
@@ -16,11 +12,8 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.fail("These tests need Chromium on PATH: apt-get install chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture(scope="session")

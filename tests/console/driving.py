@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,10 +14,17 @@ from playwright.sync_api import expect
 PASSWORD = "correct horse battery"
 WIDE, NARROW = {"width": 1200, "height": 760}, {"width": 360, "height": 740}
 
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 MOST_TABS = 80
 PATIENCE = 1000 * float(os.environ.get("VEILML_TEST_PATIENCE", 60))
 
 expect.set_options(timeout=PATIENCE)
+
+
+def launch_chromium(playwright):
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "This needs Chromium on PATH: apt-get install chromium"
+    return playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
 class Console:
@@ -120,9 +128,9 @@ class Person:
         expect(self.page.locator("h1")).to_have_text("Catalogue")
         return self
 
-    def log_in(self, name=None):
+    def log_in(self, name=None, password=PASSWORD):
         self.fill({"Account name": name} if name else {})
-        self.fill({"Password": PASSWORD})
+        self.fill({"Password": password})
         self.press("Log in")
         return self
 

@@ -170,6 +170,9 @@ def test_a_model_file_and_its_next_version(visitor, tmp_path):
         owner.press("Encrypt and publish")
         if as_new_version:
             owner.sees("You already have a model called weather")
+            assert "drops classes (umbrella) and adds classes (raincoat)" in owner.alert()
+            expect(owner.field("Make a new token: users keep their version")).to_be_checked()
+            owner.tick("Keep its token")
             owner.press("Encrypt and publish")
         token = owner.download("Download the token")
         owner.follow("Try it")

@@ -20,7 +20,7 @@ def classify_grey(person):
 def test_a_user_is_told_what_was_deleted_and_what_they_use_now(account):
     (owner, client), (user, _) = account("dora"), account("dirk")
     token = client.publish(weather("umbrella"), "weather")
-    client.publish(weather("raincoat"), "weather", token=token)
+    client.publish(weather("raincoat"), "weather", token=token, breaking=True)
     client.grant("weather", "dirk", 10)
     user.add_token(token.export_secret())
 
@@ -60,8 +60,8 @@ def test_an_answer_stands_only_beside_its_own_input(account, vendor):
     user.sees("You have changed the input")
 
     vendor.delete("old-results")
-    vendor.publish(weather("umbrella"), "old-results", token=token)
-    vendor.publish(weather("raincoat", "wind"), "old-results", token=token)
+    vendor.publish(weather("umbrella"), "old-results", token=token, breaking=True)
+    vendor.publish(weather("raincoat", "wind"), "old-results", token=token, breaking=True)
     vendor.grant("old-results", "otto", 10)
     user.page.goto(result)
     expect(user.field("wind")).to_have_value("")
@@ -73,7 +73,7 @@ def test_an_answer_stands_only_beside_its_own_input(account, vendor):
 def test_each_versions_page_classifies_with_a_version_that_it_names(account, vendor):
     user, _ = account("vince")
     token = vendor.publish(weather("umbrella"), "versions")
-    vendor.publish(weather("raincoat"), "versions", token=token)
+    vendor.publish(weather("raincoat"), "versions", token=token, breaking=True)
     vendor.publish(weather("boat"), "versions")
     vendor.grant("versions", "vince", 10)
     user.add_token(token.export_secret())

@@ -86,7 +86,7 @@ class LabelledFile:
 def label_file(space: Workspace, held: Held, version: int, upload: Upload, form: Form, task: Task) -> Answer:
     task.begin("Decrypting the blinded model")
     started, path = time.perf_counter(), space.folder / f"{task.id}{upload.path.stem[:40]}-labels.csv"
-    with space.client.classifier(held.token, version=version) as classifier:
+    with space.client.classifier(held.token, version=version, cache=space.folder) as classifier:
         answer = Answer.of(classifier)
         task.begin("Checking every row")
         with (

@@ -7,6 +7,8 @@ from veilml.console.tasks import KEPT, State
 
 pages = Blueprint("activity", __name__)
 
+POLL_SECONDS = 0.3
+
 
 @pages.get("/activity")
 def tasks() -> Page:
@@ -16,7 +18,9 @@ def tasks() -> Page:
 
 @pages.get("/activity/<task_id>")
 def progress(task_id: str) -> Page:
-    task = found(workspace().tasks.get(task_id)).snapshot()
+    task = found(workspace().tasks.get(task_id))
+    task.wait(POLL_SECONDS)  # so that the page moves on the moment the work ends
+    task = task.snapshot()
     moved_on = task.url if task.state is not State.RUNNING else None
     return jsonify(text=task.summary, done=task.done, total=task.total, go=moved_on)
 

@@ -10,6 +10,7 @@ from flask import Blueprint
 
 from veilml import publishing
 from veilml.client import Client
+from veilml.compatibility import breaking_change
 from veilml.console import table_form
 from veilml.console.context import BOTH, Page, attachment, found, go, posted, resume, show, start, workspace
 from veilml.console.drafts import Draft, draft_of
@@ -20,7 +21,7 @@ from veilml.console.wallet import Held
 from veilml.console.workspace import Workspace
 from veilml.importers import load_model
 from veilml.model import Model
-from veilml.records import ModelInfo
+from veilml.records import Listing, ModelInfo
 from veilml_core.errors import Reason, VeilError
 
 pages = Blueprint("publish", __name__)
@@ -98,7 +99,7 @@ def review(task_id: str) -> Page:
     if posted():
         with form.attempt():
             name = form.required("name", "a name for the model")
-            return start(f"Publish {name}", form, partial(_publish, space, draft.model, form), then=".done")
+            return start(f"Publish {name}", form, partial(_publish, space, draft, form), then=".done")
     limit = publishing.MAX_DESCRIPTION
     return show("publish_review", form, task=task, draft=draft, draft_id=task_id, limit=limit)
 
@@ -142,21 +143,24 @@ def _earlier_version(client: Client, name: str) -> ModelInfo | None:
         return None
 
 
-def _reused_token(space: Workspace, earlier: ModelInfo, form: Form) -> Held | None:
+def _reused_token(space: Workspace, earlier: ModelInfo, listing: Listing, form: Form) -> Held | None:
     """Ask before replacing a model. An answer holds only for the version that the question named."""
     asked_about, form.values["replaces"] = form.text("replaces"), f"{earlier.name} {earlier.version}"
+    held = space.wallet.get(earlier.key_id)
     if asked_about != form.text("replaces") or not form.text("token"):
         message = f"You already have a model called {earlier.name}, at version {earlier.version}."
+        if held and (change := breaking_change(space.client.connection, held.token, listing)):
+            message, form.values["token"] = f"{message} {change}", "new"
         raise FieldError("token", message, "Choose how to replace it, or use another name.")
     if form.text("token") == "new":
         return None
-    if held := space.wallet.get(earlier.key_id):
+    if held:
         return held
     message = "The console does not hold that model's token."
     raise FieldError("token", message, "Add it on the Classify page, or make a new one.")
 
 
-def _publish(space: Workspace, model: Model, form: Form, task: Task) -> Published:
+def _publish(space: Workspace, draft: Draft, form: Form, task: Task) -> Published:
     client, description = space.client, form.text("description").replace("\r\n", "\n")
     if len(description) > publishing.MAX_DESCRIPTION:
         raise FieldError("description", f"Keep it to {publishing.MAX_DESCRIPTION:,} characters.")
@@ -164,11 +168,11 @@ def _publish(space: Workspace, model: Model, form: Form, task: Task) -> Publishe
     with blame("name", Reason.BAD_INPUT, Reason.FORBIDDEN):
         target, _ = publishing.prepare(client.connection, client.own_name(form.text("name")), None)
     earlier = _earlier_version(client, target.name)
-    reused = _reused_token(space, earlier, form) if earlier else None
+    reused = _reused_token(space, earlier, Listing.of(draft.preview.schema), form) if earlier else None
     held = reused or space.wallet.make(target.owner, target.name)
     try:
         description = description or (earlier.description if earlier else "")
-        info = _encrypt_and_upload(client, model, held, description, task)
+        info = _encrypt_and_upload(client, draft.model, held, description, task)
     except Stopped:
         if not reused:
             space.wallet.discard(held)
@@ -184,9 +188,9 @@ def _encrypt_and_upload(client: Client, model: Model, held: Held, description: s
 
     name = held.token.name
     listed = False if task.form.text("unlisted") else None  # a new version never lists an unlisted model
-    try:
+    try:  # the question about replacing has already named any change that would break the token's holders
         info = publishing.publish(
-            client.connection, model, name, description, held.token, report, listed=listed
+            client.connection, model, name, description, held.token, report, listed=listed, breaking=True
         ).info
     except Stopped:
         raise Stopped("Nothing was published.") from None

@@ -1,7 +1,7 @@
 // The console's few moving parts. Text from the server only ever goes into textContent or value.
 "use strict";
 
-const POLL_MILLISECONDS = 400;
+const POLL_MILLISECONDS = 50;
 const REFRESH_MILLISECONDS = 1000;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
