@@ -70,6 +70,16 @@ class Party:
             self._holding.add(self.keys.sender.extend(self, max(lacking, FEWEST_OTS)))
         return self._holding
 
+    def prepare_both_ways(self, count: int) -> None:
+        """Call this before both sides `choose` at once.
+
+        A chooser may have to hear from the sender to make its OTs, so the directions then take turns.
+        """
+        if any(end and end.sender_speaks for end in (self.keys.sender, self.keys.receiver)):
+            pools = [self.holding_pool, self.choosing_pool]
+            for fill in pools if self.holds else reversed(pools):
+                fill(count)
+
     def choose(self, bits: Bits) -> Blocks:
         """The key that each bit chooses. The other side sees only the bits xor the OTs' random choices."""
         keys, flips = self.choosing_pool(bits.size).choose(bits)

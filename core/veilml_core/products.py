@@ -76,6 +76,7 @@ class Factors:
 def _exchange_trees(party: Party, *groups: tuple[NDArray[np.uint8], int]) -> list[tuple[Blocks, Blocks]]:
     """For each group of digits and their depth: the leaves that this side grows, and those it chooses."""
     choices = [lookup.index_bits(values.ravel(), depth) for values, depth in groups]
+    party.prepare_both_ways(sum(bits.size for bits in choices))
     keys = [party.choose(bits) for bits in choices]
     grown = [
         trees.grow(party.own_hash.hash_pairs(party.offer_pairs(b.shape)), party.own_hash.permute)

@@ -55,6 +55,7 @@ def times_bit(party: Party, flags: Bits, *vectors: tuple[Ring, Elements]) -> lis
 
     Vectors are [length, *flags.shape], or broadcast to it. Neither side learns anything.
     """
+    party.prepare_both_ways(flags.size)
     keys = party.choose(flags[None])
     pairs = party.offer_pairs((1, *flags.shape))
     products = []

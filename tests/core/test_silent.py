@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -5,6 +8,9 @@ from tests.core.two_parties import converse, ot_keys
 from veilml_core.ot import silent
 from veilml_core.ot.silent import SilentReceiver, SilentSender
 from veilml_core.ot.softspoken import extension_size
+from veilml_core.party import Party
+from veilml_core.ring import XOR
+from veilml_core.shares import times_bit
 from veilml_core.symmetric import as_blocks
 
 ROUND = 442_368  # OTs that a round hands out
@@ -39,6 +45,24 @@ def test_keys_differ_by_choice_times_delta_across_rounds(three_rounds):
     sent, delta, received, choices, _ = three_rounds
     assert len(sent) > 2 * ROUND
     assert (sent ^ delta.times(choices) == received).all()
+
+
+@pytest.mark.parametrize("silent_senders", [{0}, {1}, {0, 1}])
+def test_a_selection_can_be_what_runs_out_of_silent_ots(silent_senders):
+    flags, values = np.random.default_rng(0).integers(2, size=(2, 2, 100), dtype=np.uint8)
+
+    def side(index, link):
+        keys = ot_keys()[index]
+        if index in silent_senders:
+            keys = replace(keys, sender=SilentSender(keys.sender))
+        if 1 - index in silent_senders:
+            keys = replace(keys, receiver=SilentReceiver(keys.receiver))
+        return link.run(
+            lambda lane: times_bit(Party(lane, keys, index == 0), flags[index], (XOR, values[index, None]))
+        )
+
+    (first,), (second,) = converse(partial(side, 0), partial(side, 1))
+    assert (first ^ second == (flags[0] ^ flags[1]) * (values[0] ^ values[1])).all()
 
 
 def test_no_key_repeats_and_no_round_echoes_the_last(three_rounds):

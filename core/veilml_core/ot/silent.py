@@ -50,6 +50,8 @@ def silent_keys(keys: OtKeys) -> OtKeys:
 class _End(ABC):
     """The schedule of rounds and groups, which both ends follow."""
 
+    sender_speaks = True
+
     def __init__(self) -> None:
         from veilml_core.ot import silent_kernels  # Numba takes most of a second to import
 

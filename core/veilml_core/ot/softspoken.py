@@ -74,6 +74,8 @@ def _inconsistent() -> VeilError:
 class SoftSpokenReceiver:
     """Built from both keys of 128 base OTs. `trees` must reach the sender before the first extension."""
 
+    sender_speaks = False
+
     def __init__(self, session: bytes, base_pairs: Blocks) -> None:
         generator = _tree_generator(session)
         leaves, hints = trees.grow(base_pairs.reshape(2, 2, GROUPS, 2), generator)
@@ -114,6 +116,8 @@ class SoftSpokenReceiver:
 
 class SoftSpokenSender:
     """Holds delta, and three of each group's four seeds, ordered by leaf number xor the missing one."""
+
+    sender_speaks = False
 
     def __init__(self, session: bytes, delta: Delta, seeds: Blocks) -> None:
         self.delta, self.seeds, self._session = delta, seeds, session
