@@ -72,8 +72,8 @@ class Delivery:
                 if error.reason is Reason.SESSION_NOT_FOUND and reopenings < _MOST_REOPENINGS:
                     reopenings += 1
                     self._pool.forget_sessions()
-                elif error.reason is Reason.TABLE_KEY_RETIRED and self._router.forced != "lookups":
-                    self._router.keep_to_streams()
+                elif error.reason is Reason.TABLE_KEY_RETIRED and not self._router.calls_scatter:
+                    self._router.calls_scatter = True
                 elif error.reason is Reason.BUDGET_SPENT and not self._rows_needed and not shortfall:
                     left = self._rows_left()
                     shortfall, end = error, min(end, done + left)

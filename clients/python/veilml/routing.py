@@ -21,6 +21,8 @@ class Router:
             raise InputError(f"route must be one of {', '.join(ROUTES)}, not {forced!r}.")
         self.forced, self._connection = forced, connection
         self._network: Network | None = None
+        # Set where a proxy sends each call to another runner, so that none knows the table it handed out.
+        self.calls_scatter = False
 
     def strategy(self, plan: Plan, rows: int, earlier_rows: int, deadline: Deadline) -> Strategy:
         """For one call's rows. One row does not wait for the link to be measured."""
@@ -31,11 +33,9 @@ class Router:
                 return round_trip_seconds(connection.runner_channel, deadline.limit(connection.call_seconds))
 
             self._network = Network(connection.retrying(measure, None, deadline))
-        return choose_strategy(plan, rows, self._network or _NEARBY, LANES, earlier_rows, self.forced)
+        return choose_strategy(
+            plan, rows, self._network or _NEARBY, LANES, earlier_rows, self.forced, not self.calls_scatter
+        )
 
     def schedule(self, plan: Plan, strategy: Strategy, rows: int) -> Schedule:
         return strategy.schedule(plan, rows, self._network or _NEARBY, LANES)
-
-    def keep_to_streams(self) -> None:
-        """For where a proxy sends each call to another runner, so that none knows the table it handed out."""
-        self.forced = "lookups"

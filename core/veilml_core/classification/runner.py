@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from veilml_core.channel import Link, Reader
 from veilml_core.classification import release, sizes
+from veilml_core.classification.product import RunnerShares
 from veilml_core.classification.scoring import Plan, runner_shares
 from veilml_core.classification.sparse import TableKey, circuit_shares
 from veilml_core.classification.stream import Schedule
@@ -92,12 +93,14 @@ class Runner:
 
     def stream(self, link: Link, schedule: Schedule, seal: release.Seal) -> None:
         """Serve many rows. The user is left with sealed tickets, and no label; see `release`."""
-        shares = schedule.product.runner(self._session, self._table)
+
+        @cache  # so that it is prepared inside a lane, which waits its turn for the processor
+        def product() -> RunnerShares:
+            return schedule.product.runner(self._session, self._table)
 
         def chunk(party: Party, span: slice) -> None:
-            release.send_tickets(
-                party, schedule.index_share(party, shares(party, span.stop - span.start)), seal
-            )
+            scores = product()(party, span.stop - span.start)
+            release.send_tickets(party, schedule.index_share(party, scores), seal)
 
         for _ in schedule.run(link, OtKeys(self._session, sender=self._sender), chunk):
             pass

@@ -44,16 +44,28 @@ class Strategy:
 
 
 def choose_strategy(
-    plan: Plan, rows: int, network: Network, most_lanes: int, earlier_rows: int, forced: str | None = None
+    plan: Plan,
+    rows: int,
+    network: Network,
+    most_lanes: int,
+    earlier_rows: int,
+    forced: str | None = None,
+    sparse_calls: bool = True,
 ) -> Strategy:
     """The quickest for that many rows, where the classifier has answered `earlier_rows` before."""
     history = min(_LASTING_ROWS, 1 << earlier_rows.bit_length() >> 1)  # coarse, so that answers are reused
-    return _choose(plan, rows, network, most_lanes, history, forced)
+    return _choose(plan, rows, network, most_lanes, history, forced, sparse_calls)
 
 
 @lru_cache(maxsize=1024)
 def _choose(
-    plan: Plan, rows: int, network: Network, most_lanes: int, history: int, forced: str | None
+    plan: Plan,
+    rows: int,
+    network: Network,
+    most_lanes: int,
+    history: int,
+    forced: str | None,
+    sparse_calls: bool,
 ) -> Strategy:
     def seconds(strategy: Strategy) -> float:
         each = min(rows, strategy.most_rows(plan))
@@ -65,12 +77,14 @@ def _choose(
             + _stream_seconds(strategy.schedule(plan, each, network, most_lanes), network) * rows / each
         )
 
-    usable = [strategy for strategy in _strategies() if strategy.most_rows(plan)]
+    usable = [strategy for strategy in _strategies(sparse_calls) if strategy.most_rows(plan)]
     return min([strategy for strategy in usable if _is_route(strategy, forced)] or usable, key=seconds)
 
 
-def _strategies() -> Iterator[Strategy]:
-    yield from (Strategy(False, method) for method in (Method.LOOKUPS, Method.SPARSE))
+def _strategies(sparse_calls: bool) -> Iterator[Strategy]:
+    yield Strategy(False, Method.LOOKUPS)
+    if sparse_calls:
+        yield Strategy(False, Method.SPARSE)
     yield from (Strategy(True, method, silent) for method in Method for silent in (False, True))
 
 

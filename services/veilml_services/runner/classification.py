@@ -58,6 +58,7 @@ class Classification:
         # Score and a repeated Decide cost no budget, so their processor time is rationed instead.
         self._unpaid_time = RateLimiter(per_second=WORKERS / 2, burst=10)
         self._streams = ConcurrencyLimiter(max_streams, "The runner is serving as many streams as it may.")
+        self._fetches = ConcurrencyLimiter(max_streams, "The runner is sending as many tables as it may.")
         self._queues = AccountQueues(CALLS_PER_ACCOUNT)
         # Apart from the other calls, so that an account's own streams cannot keep it from their labels.
         self._collections = AccountQueues(CALLS_PER_ACCOUNT)
@@ -151,7 +152,7 @@ class Classification:
     def FetchTable(
         self, request: pb.FetchTableRequest, caller: AccountCaller
     ) -> Iterator[pb.FetchTableResponse]:
-        with self._queues.join(caller.account) as turn:
+        with self._queues.join(caller.account) as turn, self._fetches.hold(caller.account):
             with self._sessions.claim(request.session_id, caller.credential) as claim:
                 one_row = pb.Batch(rows=1)
                 self._admit(caller, claim, one_row, sizes.sparse_call_rows(claim.plan), first_charge=1)
