@@ -51,8 +51,7 @@ def test_keys_differ_by_choice_times_delta_across_rounds(three_rounds):
 def test_a_selection_can_be_what_runs_out_of_silent_ots(silent_senders):
     flags, values = np.random.default_rng(0).integers(2, size=(2, 2, 100), dtype=np.uint8)
 
-    def side(index, link):
-        keys = ot_keys()[index]
+    def side(index, keys, link):
         if index in silent_senders:
             keys = replace(keys, sender=SilentSender(keys.sender))
         if 1 - index in silent_senders:
@@ -61,7 +60,7 @@ def test_a_selection_can_be_what_runs_out_of_silent_ots(silent_senders):
             lambda lane: times_bit(Party(lane, keys, index == 0), flags[index], (XOR, values[index, None]))
         )
 
-    (first,), (second,) = converse(partial(side, 0), partial(side, 1))
+    (first,), (second,) = converse(*(partial(side, *own) for own in enumerate(ot_keys())))
     assert (first ^ second == (flags[0] ^ flags[1]) * (values[0] ^ values[1])).all()
 
 
