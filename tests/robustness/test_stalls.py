@@ -106,6 +106,19 @@ def test_one_users_streams_that_stop_after_their_batch(target):
         others_are_served(published, client)
 
 
+def test_two_users_cannot_hold_every_stream(target):
+    published = Published(target)
+    client, idlers = published.user(), [published.user(), published.user()] * (DEFAULTS.max_streams // 2)
+    requests = [pb.ClassifyRequest(batch=RawSession(published, idler).batch(3)) for idler in idlers]
+    openings = [
+        (idler, [request.SerializeToString()]) for idler, request in zip(idlers, requests, strict=True)
+    ]
+    with stalled(target, "Classify", openings) as calls:
+        eventually(lambda: sum(call.done() for call in calls) >= DEFAULTS.max_streams // 2 - 1)
+        client.connection.busy_seconds = 0
+        published.check(client.classifier(published.token, route="lookups"))
+
+
 def test_one_users_flood_of_heavy_calls_does_not_go_first(target):
     published = Published(target)
     client, flooder = published.user(), published.user()

@@ -8,7 +8,7 @@ from tests.servers import eventually
 from tests.services.wire import PASSWORD, Caller, database_of, refused, runner_access, service_command
 from veilml_core.errors import Reason
 from veilml_protos import model_store_pb2 as pb
-from veilml_services.store import administration
+from veilml_services.store import administration, audit
 from veilml_services.store.audit import action_word
 
 NEW_PASSWORD = "another horse battery"
@@ -135,6 +135,15 @@ def test_the_log_and_the_audit_log_tell_what_happened_and_hold_no_secret(sqlite_
     written = b"".join(path.read_bytes() for path in files)
     for secret in (user.secret, key.secret, PASSWORD, "a wrong guess", "a-mistyped-password"):
         assert secret.encode() not in written
+
+
+def test_a_loop_of_logins_does_not_fill_the_audit_log(cloud, user):
+    with database_of(cloud) as database, database.write() as connection:
+        for number in range(300):
+            audit.record_login(connection, user.name, "127.0.0.1", str(number))
+    newest = user.ListAuditEvents(account=True, page_size=500).events
+    assert len(newest) < 210
+    assert sum(event.rows or 1 for event in newest if event.action == pb.AUDIT_ACTION_LOGIN) == 301
 
 
 @pytest.mark.parametrize("keep_keys", [False, True])

@@ -58,6 +58,8 @@ def test_a_backup_restores_into_an_empty_stack_on_the_other_database(
 
     on_sqlite = store.environment["VEILML_DATABASE_URL"].startswith("sqlite")
     fresh = own_cloud(**(postgresql.new_database() if on_sqlite else {}))
+    with refused(Reason.WRONG_PASSWORD):  # which leaves an audit event
+        Caller(fresh, owner.name).another_login()
     assert service_command("restore", backup, process=fresh.processes["model-store"]).returncode == 0
     fresh.key_file.write_bytes(cloud.key_file.read_bytes())
     eventually(lambda: fresh.processes["key-holder"].log().count("keys loaded") == 2)

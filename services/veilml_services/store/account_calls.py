@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import model_store_pb2 as pb
 from veilml_services.common.callers import AccountCaller, Caller, ForAccounts, ForAnyone, Scope
-from veilml_services.common.limits import ConcurrencyLimiter
+from veilml_services.common.limits import ConcurrencyLimiter, RateLimiter
 from veilml_services.settings import StoreSettings
 from veilml_services.store import audit, epoch
 from veilml_services.store.account_deletion import delete_account
@@ -31,6 +31,8 @@ class AccountCalls:
         self._slow_calls = ConcurrencyLimiter(
             max(2, settings.threads // 2), "Too many changes are under way."
         )
+        # Others are cheap to make, and yet each leaves an audit event.
+        self._quick_changes = RateLimiter(per_second=1, burst=1000)
         self._sign_ons: SignOns | None = None
         if settings.oidc_issuer:
             from veilml_services.store.accounts import sign_on
@@ -127,6 +129,7 @@ class AccountCalls:
 
     @ForAccounts(Scope.ACCOUNT)
     def CreateKey(self, request: pb.CreateKeyRequest, caller: AccountCaller) -> pb.CreateKeyResponse:
+        self._admit_quick_change(caller)
         with self._database.write() as connection:
             credentials.lock_as(connection, caller.principal)
             return pb.CreateKeyResponse(
@@ -149,6 +152,10 @@ class AccountCalls:
         """A transaction on the caller's locked account, whose effect holds on every runner at its end."""
         with self._slow_calls.hold(caller.account), epoch.shrinking_access(self._database) as connection:
             yield connection, credentials.lock_as(connection, caller.principal)
+
+    def _admit_quick_change(self, caller: AccountCaller) -> None:
+        self._quick_changes.check(caller.account, "This account is making changes too fast.")
+        self._quick_changes.spend(caller.account)
 
     def _has_password(self, caller: AccountCaller) -> bool:
         with self._database.read() as connection:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 from sqlalchemy.event import listen
 
 from veilml_protos import model_store_pb2 as pb
+from veilml_services.common.limits import RateLimiter
 from veilml_services.common.logs import log
 from veilml_services.store import spare_rows
 from veilml_services.store.checks import HOUR, clean_name, clean_token, page_size, split_page, timestamp
@@ -15,6 +16,7 @@ from veilml_services.store.database import Database, upsert
 from veilml_services.store.tables import audit_events as events
 
 OPERATOR = "operator"  # in place of the address of an act
+_LISTED_LOGINS = RateLimiter(per_second=1 / 60, burst=200)
 
 
 def record(
@@ -48,18 +50,23 @@ def record_account(connection: Connection, action: int, account: str, address: s
         _log_at_commit(connection, event)
 
 
-def record_failed_login(database: Database, account: str, address: str, why: str) -> None:
-    """Count it in this hour's event, so that guessing cannot fill the database.
+def record_login(connection: Connection, account: str, address: str, detail: str) -> None:
+    """Logins beyond any person's pace are only counted, so that a loop cannot fill the database."""
+    if _LISTED_LOGINS.wait_seconds(account):
+        event = _event(pb.AUDIT_ACTION_LOGIN, account, address=address, detail=detail)
+        _count(connection, event | {"detail": "too many to list"})
+        _log_at_commit(connection, event)
+    else:
+        _LISTED_LOGINS.spend(account)
+        record_account(connection, pb.AUDIT_ACTION_LOGIN, account, address, detail)
 
-    `account` is empty if the name is unknown, since it may then be a password typed in the wrong place.
-    """
+
+def record_failed_login(database: Database, account: str, address: str, why: str) -> None:
+    """`account` is empty if the name is unknown, since it may then be a password typed in the wrong place."""
     event = _event(pb.AUDIT_ACTION_FAILED_LOGIN, account, address=address, detail=why)
     _log(event)
     with database.write() as connection:
-        first = event | {"rows": 1, "unique_key": f"failed:{account}/{why}/{int(event['time'] // HOUR)}"}
-        later = {"rows": events.c.rows + 1, "address": address}
-        insert = upsert(connection, events).values(first)
-        connection.execute(insert.on_conflict_do_update(index_elements=["unique_key"], set_=later))
+        _count(connection, event)
 
 
 def log_operator_acts(database: Database) -> None:
@@ -136,6 +143,14 @@ def sweep(database: Database, keep_seconds: float) -> None:
 def _event(action: int, owner: str, **fields: Any) -> dict[str, Any]:
     blank = {"name": "", "version": 0, "rows": 0}
     return {"time": time.time(), "action": action, "owner": owner, "account": owner, **blank, **fields}
+
+
+def _count(connection: Connection, event: dict[str, Any]) -> None:
+    """Add 1 to the hour's event of this kind, which keeps the last address."""
+    key = f"count:{event['owner']}/{event['action']}/{event['detail']}/{int(event['time'] // HOUR)}"
+    insert = upsert(connection, events).values(event | {"rows": 1, "unique_key": key})
+    later = {"rows": events.c.rows + 1, "address": event["address"]}
+    connection.execute(insert.on_conflict_do_update(index_elements=["unique_key"], set_=later))
 
 
 def _log_at_commit(connection: Connection, event: Mapping[str, Any]) -> None:

@@ -19,7 +19,7 @@ from veilml_core.errors import InputError, Reason, VeilError
 from veilml_services.store import epoch
 from veilml_services.store.database import Database
 from veilml_services.store.migrations import HEAD, REVISIONS, rebuild, upgrade
-from veilml_services.store.tables import accounts, counters, holder_keys, metadata
+from veilml_services.store.tables import accounts, audit_events, counters, holder_keys, metadata
 
 FORMAT = "veilml-backup"
 VERSION = 1
@@ -58,6 +58,7 @@ def restore_backup(database: Database, path: Path) -> int:
         # An empty stack that has already started has left these.
         connection.execute(holder_keys.delete())
         connection.execute(counters.delete())
+        connection.execute(audit_events.delete())  # such as logins that failed for want of the accounts
         try:
             with gzip.open(path, "rt") as lines:
                 # An older backup goes into the tables that it came from, and is migrated like any database.

@@ -87,6 +87,7 @@ class ModelStore(AccountCalls):
 
     @ForAccounts(Scope.PUBLISH)
     def UpdateModel(self, request: pb.UpdateModelRequest, caller: AccountCaller) -> pb.UpdateModelResponse:
+        self._admit_quick_change(caller)
         return pb.UpdateModelResponse(model=catalogue.update_model(self._database, caller.account, request))
 
     @ForAccounts(Scope.PUBLISH)

@@ -35,7 +35,7 @@ def issue(
     }
     connection.execute(credentials.insert(), row)
     detail = f"{_id_of(digest(secret))} by {_method(by_sign_on)}"
-    audit.record_account(connection, pb.AUDIT_ACTION_LOGIN, account, address, detail)
+    audit.record_login(connection, account, address, detail)
     return pb.Credential(account=account, secret=secret, expire_time=timestamp(now + seconds))
 
 
