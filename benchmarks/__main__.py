@@ -9,6 +9,7 @@ SECTIONS = {
     "row": classification.single_rows,
     "bulk": classification.bulk_rows,
     "kmeans": clustering.jobs,
+    "kmeans-bytes": clustering.lean_jobs,
     "kmeans-more": clustering.other_jobs,
     "models": models.other_models,
     "cli": models.command_line,

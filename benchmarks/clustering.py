@@ -16,7 +16,7 @@ from tests.core.integer_kmeans import integer_kmeans
 from veilml_core.clustering.grid import DEFAULT_BITS, Grid
 
 # Rows, columns, clusters and iterations.
-SHAPES = [(400, 2, 3, 15), (10_000, 2, 5, 10), (10_000, 10, 8, 2), (100_000, 2, 5, 1)]
+SHAPES = [(400, 2, 3, 15), (10_000, 2, 5, 10), (10_000, 10, 8, 2), (10_000, 40, 6, 5), (100_000, 2, 5, 1)]
 
 
 def _unsettled_rows(rows: int, columns: int, clusters: int, iterations: int) -> tuple[Any, Any]:
@@ -56,16 +56,31 @@ def _job(owners: list[Any], shape: tuple[int, int, int, int], trials: int = 1, *
     return Measure("A k-means job", name, seconds, status.bytes, f"{status.round_trips:,} round trips")
 
 
+def _beside_spu(ours: Measure, shape: tuple[int, int, int, int], ot: str) -> Measure:
+    rows, dims, clusters, iterations = shape
+    # One more iteration, for our final labels.
+    spu = run_peer(
+        "spu_kmeans.py", ring=32, ot=ot, rows=rows, dims=dims, clusters=clusters, iterations=iterations + 1
+    )
+    return replace(ours, peer_seconds=spu["wall_s"], peer_bytes=spu["bytes_sent"])
+
+
 def jobs(peers: bool) -> Iterator[Measure]:
+    """Beside SPU at its quickest."""
     with veilml.local_pair() as pair:
         owners = [pair.register("alice"), pair.register("bob")]
         for shape in SHAPES:
-            ours, (rows, dims, clusters, iterations) = _job(owners, shape, trials=3), shape
-            if peers:  # one more iteration, for our final labels
-                sizes = {"rows": rows, "dims": dims, "clusters": clusters, "iterations": iterations + 1}
-                spu = run_peer("spu_kmeans.py", ring=32, ot="softspoken", **sizes)
-                ours = replace(ours, peer_seconds=spu["wall_s"], peer_bytes=spu["bytes_sent"])
-            yield ours
+            ours = _job(owners, shape, trials=3)
+            yield _beside_spu(ours, shape, "softspoken") if peers else ours
+
+
+def lean_jobs(peers: bool) -> Iterator[Measure]:
+    """Ten iterations, beside SPU at its leanest."""
+    with veilml.local_pair() as pair:
+        owners = [pair.register("alice"), pair.register("bob")]
+        for shape in [(*shape[:3], 10) for shape in SHAPES if shape[0] >= 10_000]:
+            ours = replace(_job(owners, shape), work="A k-means job, beside SPU with Ferret")
+            yield _beside_spu(ours, shape, "ferret") if peers else ours
 
 
 def other_jobs(_peers: bool) -> Iterator[Measure]:

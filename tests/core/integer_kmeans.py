@@ -4,7 +4,10 @@ import numpy as np
 
 
 def nearest(rows, centroids):
-    return ((rows[:, None] - centroids[None]) ** 2).sum(axis=2).argmin(axis=1)
+    blocks = np.array_split(rows, len(rows) // 100_000 + 1)
+    return np.concatenate(
+        [((block[:, None] - centroids) ** 2).sum(axis=2).argmin(axis=1) for block in blocks]
+    )
 
 
 def integer_kmeans(rows, start, max_iterations=300, tolerance=0):

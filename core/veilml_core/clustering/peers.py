@@ -17,7 +17,7 @@ class Peers:
     """Making one runs the base OTs. The servers agree on `session` and `network`, not on `first`."""
 
     def __init__(self, link: Link, session: bytes, first: bool, network: Network) -> None:
-        self.first, self.network, self._link = first, network, link
+        self.session, self.first, self.network, self._link = session, first, network, link
         keys = link.run(partial(start_ot, session=session, first=first))
         self._keys = link.run(partial(reverse_ot, keys=keys))
 

@@ -8,19 +8,18 @@ from veilml_common.jobs import Terms, problem_of, terms_digest, uploads_digest
 from veilml_common.transport.status import translated
 from veilml_core.channel import Channel
 from veilml_core.clustering.peers import Peers
-from veilml_core.clustering.shards import LocalShards
 from veilml_core.cost import Network
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.symmetric import digest
 from veilml_protos import job_store_pb2 as pb
 from veilml_protos.clustering_pb2 import JobProgress
-from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
 from veilml_protos.peer_pb2 import MeetOpening
 from veilml_services.common import metrics
 from veilml_services.common.checkpoints import worth_keeping
 from veilml_services.common.logs import describe, log
 from veilml_services.runner.jobs.job import Job, Workspace
 from veilml_services.runner.jobs.kinds import job_for
+from veilml_services.runner.jobs.spread.placement import Placement, Resources
 from veilml_services.runner.jobs.table import STORE, StoredTable
 from veilml_services.runner.jobs.traffic import PeerStream
 
@@ -40,8 +39,9 @@ _HOPELESS = {
 class Attempt:
     """As a context manager, it holds the lease. Checkpoints ride on the heartbeat, so no step waits."""
 
-    def __init__(self, store: JobStoreServiceStub, lease: pb.JobLease, stream: PeerStream) -> None:
-        self._store, self._lease, self._stream = store, lease, stream
+    def __init__(self, resources: Resources, lease: pb.JobLease, stream: PeerStream) -> None:
+        self._store, self._lease, self._stream = resources.store, lease, stream
+        self._placement = Placement(resources, lease, stream.link)
         self._met = False
         self._resumed = pb.CheckpointName()
         self._job: Job | None = None
@@ -55,6 +55,7 @@ class Attempt:
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self._over.set()
+        self._placement.close()
         if error is not None and not isinstance(error, VeilError):
             log.error("job crashed", job=self._terms.id, **describe(error))
             error = VeilError(Reason.INTERNAL, "A runner met a fault of its own.")
@@ -89,7 +90,7 @@ class Attempt:
             round_trip_seconds=round_trip,
         )
 
-    def work(self, opening: MeetOpening, *, leads: bool) -> None:
+    def work(self, opening: MeetOpening, peer_ca: bytes, *, leads: bool) -> None:
         """Returns once both servers have stored their results."""
         lease, link = self._lease, self._stream.link
         place = link.run(partial(self._agree_on_checkpoint, opening, leads))
@@ -102,7 +103,8 @@ class Attempt:
         )
         peers = Peers(link, session, leads, Network(opening.round_trip_seconds))
         table = StoredTable(self._store, lease, self._terms)
-        self._job = job = job_for(Workspace(self._terms, lease, peers, table, partial(LocalShards, peers)))
+        open_shards = partial(self._placement.open_shards, peers, peer_ca)
+        self._job = job = job_for(Workspace(self._terms, lease, peers, table, open_shards))
         job.validate()
         saved = table.checkpoint(self._resumed) if place else None
         for step, checkpoint in enumerate(job.steps(saved), self._resumed.step + 1):
@@ -152,7 +154,7 @@ class Attempt:
         progress.CopyFrom(self._lease.job.progress)
         progress.attempts += self._met
         with self._lock:
-            traffic = self._stream.traffic()
+            traffic = self._stream.traffic().plus(self._placement.traffic())
             metrics.PEER_BYTES.inc(traffic.bytes - self._counted_bytes)
             self._counted_bytes = traffic.bytes
         progress.bytes += traffic.bytes

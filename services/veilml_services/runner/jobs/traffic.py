@@ -19,6 +19,11 @@ class Traffic(NamedTuple):
     frames: int = 0
     round_trips: int = 0
 
+    def plus(self, other: "Traffic") -> "Traffic":
+        return Traffic(
+            self.bytes + other.bytes, self.frames + other.frames, self.round_trips + other.round_trips
+        )
+
 
 class RoundTripCounter(Multiplexer):
     """A round trip is a wait for data after sending some. Of threads side by side, the longest counts."""

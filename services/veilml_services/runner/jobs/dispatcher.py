@@ -7,14 +7,12 @@ from contextlib import contextmanager, suppress
 
 import grpc
 
-from veilml_common.concurrency import FairSemaphore
 from veilml_common.jobs import Terms, problem_of
 from veilml_common.transport.multiplexer import Multiplexer
 from veilml_common.transport.status import translated
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import job_store_pb2 as store
 from veilml_protos import peer_pb2 as pb
-from veilml_protos.job_store_pb2_grpc import JobStoreServiceStub
 from veilml_services.common import metrics
 from veilml_services.common.callers import (
     ForService,
@@ -24,6 +22,7 @@ from veilml_services.common.logs import log
 from veilml_services.common.roles import RUNNER
 from veilml_services.runner.jobs.attempt import CALL_SECONDS, PROTOCOL_VERSION, Attempt
 from veilml_services.runner.jobs.peer import Peer, caller_among
+from veilml_services.runner.jobs.spread.placement import Resources
 from veilml_services.runner.jobs.table import STORE
 from veilml_services.runner.jobs.traffic import PeerStream
 
@@ -32,11 +31,10 @@ HANDOVER_SECONDS = 5.0
 _PAUSE_SECONDS = 0.1
 
 
-class Worker:
-    def __init__(
-        self, jobs: JobStoreServiceStub, peers: dict[str, Peer], cpu: FairSemaphore, places: int
-    ) -> None:
-        self._store, self._peers, self._cpu, self._places = jobs, peers, cpu, places
+class Dispatcher:
+    def __init__(self, resources: Resources, peers: dict[str, Peer]) -> None:
+        self._resources, self._peers = resources, peers
+        self._store, self._cpu, self._places = resources.store, resources.cpu, resources.settings.max_jobs
         self._running: dict[Multiplexer, tuple[str, str]] = {}  # each attempt's peer and job
         self._changed = threading.Condition()
         self._stopping = False
@@ -118,7 +116,7 @@ class Worker:
                 self._store.ReportPeer(report, timeout=CALL_SECONDS)
 
     def _lead(self, lease: store.JobLease, name: str, stream: PeerStream) -> None:
-        attempt = Attempt(self._store, lease, stream)
+        attempt = Attempt(self._resources, lease, stream)
         with suppress(Exception), self._leaving(stream.link), attempt:  # the attempt reports its own end
             if self._stopping:
                 raise _stopping()
@@ -128,7 +126,7 @@ class Worker:
             opening = attempt.opening(peer.ping(wait=True))
             timeout = Terms.from_bytes(lease.job.terms).expires.timestamp() - time.time()
             with stream.call(peer.stub.Meet, pb.MeetRequest(opening=opening), timeout=timeout):
-                attempt.work(opening, leads=True)
+                attempt.work(opening, peer.ca, leads=True)
 
     def _follow(self, peer: Peer, opening: pb.MeetOpening, stream: PeerStream) -> None:
         wanted = peer.name, opening.attempt.job_id
@@ -147,9 +145,9 @@ class Worker:
         with self._leaving(stream.link):
             with translated("the other server's model-store"):
                 lease = self._store.FollowJob(request, timeout=CALL_SECONDS).lease
-            attempt = Attempt(self._store, lease, stream)
+            attempt = Attempt(self._resources, lease, stream)
             with attempt:
-                attempt.work(opening, leads=False)
+                attempt.work(opening, peer.ca, leads=False)
 
     @contextmanager
     def _leaving(self, link: Multiplexer) -> Iterator[None]:
