@@ -21,6 +21,7 @@ from tests.privacy.protocol import NAME, Published
 from tests.servers import eventually
 from tests.services.wire import refused
 from veilml import forking
+from veilml.session_pool import MOST_AWAITED_CALLS
 from veilml_core.classification.release import SLICE_ROWS
 from veilml_core.errors import Reason
 
@@ -195,9 +196,30 @@ def test_awaited_calls_run_together_and_a_cancelled_one_stops_being_charged(stac
         cancelled.set()
         return short.tolist()
 
-    assert asyncio.run(main()) == published.labels[:2]  # which waits for the threads
+    assert asyncio.run(main()) == published.labels[:2]
+    classifier._pool.threads.shutdown()
     assert 2 < classifier.traffic.rows <= 2 + SLICE_ROWS
     eventually(lambda: published.grant_of(client).used_rows == classifier.traffic.rows, 10)
+
+
+def test_an_awaited_call_that_waits_its_turn_still_times_out(flowers):
+    classifier, release = flowers.client.classifier(flowers.published.token), threading.Event()
+
+    async def main():
+        held = [
+            asyncio.create_task(
+                classifier.predict_async(flowers.frame[:1], progress=lambda *_: release.wait(60))
+            )
+            for _ in range(MOST_AWAITED_CALLS)
+        ]
+        await asyncio.sleep(0)
+        with refused(Reason.TIMED_OUT):
+            await classifier.predict_async(flowers.frame[:1], timeout=0.05)
+        release.set()
+        return await asyncio.gather(*held)
+
+    assert np.concatenate(asyncio.run(main())).tolist() == flowers.labels[:1] * MOST_AWAITED_CALLS
+    assert classifier.traffic.rows == MOST_AWAITED_CALLS
 
 
 @pytest.mark.parametrize("options", [{"version": 0}, {"version": "2"}, {"streams": 99}, {"route": "fast"}])

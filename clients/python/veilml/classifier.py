@@ -107,10 +107,16 @@ class Classifier:
         import asyncio
 
         deadline = Deadline(timeout)
+        work = self._pool.threads.submit(self._predict, rows, deadline, **options)
+        labels = asyncio.wrap_future(work)
         try:
-            return await asyncio.to_thread(self._predict, rows, deadline, **options)
+            await asyncio.wait([labels], timeout=timeout)
+            if work.cancel():  # it was still waiting for a thread
+                raise deadline.error()
+            return await labels
         finally:
             deadline.expire()
+            labels.cancel()
 
     def predict_batches(
         self,

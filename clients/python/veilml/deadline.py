@@ -23,10 +23,11 @@ class Deadline:
 
     def check(self) -> None:
         if not self.remaining:
-            ended = (
-                f"The timeout of {self._seconds:g} s ran out." if self._seconds else "The call was cancelled."
-            )
-            raise VeilError(Reason.TIMED_OUT, ended, "Allow more time, or run `veilml doctor`.")
+            raise self.error()
+
+    def error(self) -> VeilError:
+        ended = f"The timeout of {self._seconds:g} s ran out." if self._seconds else "The call was cancelled."
+        return VeilError(Reason.TIMED_OUT, ended, "Allow more time, or run `veilml doctor`.")
 
     def limit(self, seconds: float) -> float:
         """The timeout for one step that would otherwise have so many seconds."""

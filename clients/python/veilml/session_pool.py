@@ -3,6 +3,7 @@
 import os
 import threading
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from veilml.connection import Connection
@@ -16,6 +17,7 @@ from veilml_common.transport.shapes import shape_from_message
 from veilml_core.classification.scoring import Plan
 from veilml_core.errors import malformed
 
+MOST_AWAITED_CALLS = 8  # at once; each takes a session, which for a large text model is tens of megabytes
 _LOCK_POLL_SECONDS = 0.1
 
 
@@ -50,6 +52,7 @@ class SessionPool:
         """A child keeps the share. The sessions stay its parent's, since each serves one call at a time."""
         self._idle: deque[Session] = deque()
         self._first_opening = threading.Lock()
+        self.threads = ThreadPoolExecutor(MOST_AWAITED_CALLS, "veilml-async")  # it starts them as needed
 
     def model(self, deadline: Deadline) -> OpenModel:
         """Open the first session if need be. Other threads wait for it, so the share is decrypted once."""
