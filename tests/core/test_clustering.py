@@ -11,11 +11,13 @@ from tests.core.two_servers import blobs, cluster, number, on_both, opened, tabl
 from veilml_core.best_of_k import Route
 from veilml_core.clustering import finishing
 from veilml_core.clustering.grid import Grid, split
+from veilml_core.clustering.highest import round_robin
 from veilml_core.clustering.lloyd import Lloyd
-from veilml_core.clustering.setting import MAX_ROWS, Setting
+from veilml_core.clustering.setting import MAX_ROWS, ProductRoute, Setting
 from veilml_core.clustering.shards import LocalShards, shard_spans
 from veilml_core.errors import InputError, Reason, VeilError
 from veilml_core.products import Factors
+from veilml_core.ring import ring
 from veilml_protos.checkpoint_pb2 import KMeansCheckpoint
 from veilml_services.runner.jobs.kmeans_checkpoints import decode_checkpoint, encode_checkpoint
 
@@ -58,26 +60,54 @@ def test_two_products_with_the_same_factors_share_no_pad():
     st.sampled_from([2, 4, 16]),
     st.sampled_from([0, 0, 200]),
 )
-def test_both_routes_equal_the_integer_reference(rng, clusters, columns, bits, base, tolerance):
+def test_all_routes_equal_the_integer_reference(rng, clusters, columns, bits, base, tolerance):
     rows = blobs(rng, int(rng.choice([9, 63, 64, 150])), columns, clusters, bits, spread=0.3)
     start = rng.integers(1 << bits, size=(clusters, columns))
     centroids, labels, iterations = integer_kmeans(rows, start, 4, tolerance)
-    for route in Route:
+    for route, products in zip([*Route, None], [None, *ProductRoute], strict=True):
         got = cluster(
-            rows, clusters, start, bits=bits, base=base, route=route, max_iter=4, tol_steps=tolerance
+            rows,
+            clusters,
+            start,
+            bits=bits,
+            base=base,
+            route=route,
+            products=products,
+            max_iter=4,
+            tol_steps=tolerance,
         )
         assert (got[0] == centroids * ~got[3][:, None]).all() and (got[1] == labels).all()
         assert got[2] == iterations
 
 
 @pytest.mark.parametrize("resident_bytes", [0, 1 << 30])
-def test_shards_with_swapped_roles_in_memory_or_not(resident_bytes):
+def test_shards_with_swapped_roles_in_memory_or_not(resident_bytes, monkeypatch):
+    monkeypatch.setattr("veilml_core.clustering.shards._MOST_ROWS", 2500)
     rows, shards = (
         blobs(np.random.default_rng(1), 4500, 2, 4),
         partial(LocalShards, resident_bytes=resident_bytes),
     )
     expected, got = integer_kmeans(rows, rows[:4], 2), cluster(rows, 4, rows[:4], shards=shards, max_iter=2)
     assert (got[0] == expected[0]).all() and (got[1] == expected[1]).all()
+
+
+def test_more_shards_than_lanes_with_lattice_products_and_silent_ots(monkeypatch):
+    monkeypatch.setattr("veilml_core.clustering.shards._MOST_ROWS", 250)
+    monkeypatch.setattr("veilml_core.clustering.peers._LEAST_SILENT_GAIN", -1)
+    rows = blobs(np.random.default_rng(5), 1500, 3, 3)
+    got = cluster(rows, 3, rows[:3], max_iter=1, products=ProductRoute.LATTICE)
+    expected = integer_kmeans(rows, rows[:3], 1)
+    assert (got[0] == expected[0]).all() and (got[1] == expected[1]).all()
+
+
+@given(seeds, st.integers(2, 7), st.integers(18, 59))
+def test_a_round_robin_finds_the_first_best(rng, candidates, width):
+    top = (1 << width - 1) - 1
+    scores = rng.choice([0, 1, top // 2, top - 1, top], size=(candidates, 40))
+    shares = split((scores[1:] - scores[0]).astype(np.uint64))
+    own = [share.astype(ring(width).dtype) for share in shares]
+    first, second = both(lambda party, share: round_robin(party, ring(width), share), own)
+    assert (first ^ second == (np.arange(candidates)[:, None] == scores.argmax(axis=0))).all()
 
 
 @given(st.integers(1, MAX_ROWS), st.integers(1, 32), st.integers(1, 64))
@@ -196,7 +226,7 @@ def test_the_grid_keeps_every_column_accurate_or_says_why_not():
     grid, rows = Grid.fitting(bounds), np.array([[1e9 + 0.123456, 321.0], [1e9 + 1, 0.0]])
     assert (np.abs(grid.decode(grid.encode(rows).T) - rows) < [1e-4, 500e-4]).all()
     assert Grid.fitting(((0, 1), (0, 1e9)), standardize=True).bits == 16
-    for bad in [((0, 1), (0, 1e9)), ((1, 1),), ((0, np.inf),), ((0, np.nan),), ((1e18, 1e18 + 256),), ()]:
+    for bad in [((0, 1), (0, 1e9)), ((2, 1),), ((0, np.inf),), ((0, np.nan),), ((1e18, 1e18 + 256),), ()]:
         with pytest.raises(InputError):
             Grid.fitting(bad)
     for row in ([1e9 - 1, 0.0], [1e9, np.nan]):

@@ -91,7 +91,8 @@ def test_seeds_come_in_the_proportions_of_greedy_k_means_plus_plus():
 
 
 @pytest.mark.parametrize("resident_bytes", [0, 1 << 30])
-def test_seeding_finds_lone_rows_in_any_shard(resident_bytes):
+def test_seeding_finds_lone_rows_in_any_shard(resident_bytes, monkeypatch):
+    monkeypatch.setattr("veilml_core.clustering.shards._MOST_ROWS", 1200)
     rows = np.full((2400, 2), 500)
     rows[[3, 1199, 2399]] = blobs(np.random.default_rng(0), 3, 2, 3)
     for picks in seeded(rows, 4, 2, resident_bytes=resident_bytes):

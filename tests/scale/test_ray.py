@@ -86,7 +86,7 @@ def test_any_numbers_of_workers_give_the_embedded_result(spread, owners, embedde
 def test_seeding_finds_rows_at_every_worker(spread, owners):
     spread(3, 2)
     rows = np.repeat([[1.0, 1.0], [9.0, 1.0], [5.0, 9.0]], 100, axis=0)
-    result, labels = finish(owners, start(owners, rows, 3))
+    result, labels = finish(owners, start(owners, rows, 3, n_init=1))
     assert np.allclose(result.cluster_centers_[labels], rows, atol=1e-3)
 
 

@@ -5,18 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veilml_core.best_of_k import best_of_k, bytes_per_row, choose_route, ots_per_row
-from veilml_core.channel import even_spans
 from veilml_core.clustering.conversions import widen
+from veilml_core.clustering.highest import highest
 from veilml_core.clustering.points import WORDS, Points
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.shards import Labels, Shard
 from veilml_core.party import Party
 from veilml_core.products import Words
 from veilml_core.ring import Bits, Elements, ring
-
-CHUNK_OTS = 1 << 21  # bounds the memory of one call of best of K
-_BYTES_LIKE_AN_OT = 16  # in memory, for sizing the chunks of the garbled route
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,13 +54,7 @@ def _nearest(party: Party, shard: Shard, centroids: Points) -> Bits:
     distances = ring(setting.distance_width)
     scores = (2 * products - norm_gaps[:, None]).astype(distances.dtype, copy=False)
 
-    route = setting.route or choose_route(clusters, distances.width, rows, shard.network)
-    ots = max(
-        sum(ots_per_row(clusters, distances.width, route)),
-        bytes_per_row(clusters, distances.width, route) // _BYTES_LIKE_AN_OT,
-    )
-    one_hot, chunks = np.eye(clusters, dtype=np.uint8), even_spans(rows, max(4, CHUNK_OTS // ots))
-    return np.hstack([best_of_k(party, distances, scores[:, span], one_hot, route) for span in chunks])
+    return highest(party, distances, scores, setting.route, shard.network)
 
 
 def _tally(party: Party, shard: Shard, flags: Bits) -> Tallies:

@@ -4,13 +4,18 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
-from veilml_core.channel import Channel, Link
+from veilml_core.channel import MOST_LANES, Channel, Link
 from veilml_core.cost import Network
+from veilml_core.ot.interface import OtKeys
+from veilml_core.ot.silent import SILENT, silent_keys
+from veilml_core.ot.softspoken import SOFTSPOKEN
 from veilml_core.ot_setup import reverse_ot, start_ot
 from veilml_core.party import Party
 
 Result = TypeVar("Result")
 Rest = ParamSpec("Rest")
+
+_LEAST_SILENT_GAIN = 0.03  # seconds, below which a process need not load the compiled kernels
 
 
 class Peers:
@@ -20,16 +25,44 @@ class Peers:
         self.session, self.first, self.network, self._link = session, first, network, link
         keys = link.run(partial(start_ot, session=session, first=first))
         self._keys = link.run(partial(reverse_ot, keys=keys))
+        self._slots = [self._keys] * MOST_LANES
 
     def run(
         self, task: Callable[Concatenate[Party, Rest], Result], *arguments: Rest.args, **named: Rest.kwargs
     ) -> Result:
         """One lane, in which the first server holds."""
-        return self._link.run(partial(self._lane, True, lambda party: task(party, *arguments, **named)))
+        return self._link.run(
+            partial(self._lane, self._keys, self.first, lambda party: task(party, *arguments, **named))
+        )
 
     def map(self, tasks: Iterable[Callable[[Party], Result]]) -> Iterator[Result]:
-        """A lane for each task, several at once. The servers hold in turn, to even out their work."""
-        return self._link.map(partial(self._lane, index % 2 == 0, task) for index, task in enumerate(tasks))
+        """A lane for each task, several at once. The servers hold in turn, to even out their work.
 
-    def _lane(self, first_holds: bool, task: Callable[[Party], Result], channel: Channel) -> Result:
-        return task(Party(channel, self._keys, holds=self.first == first_holds))
+        Lanes take the slots in turn too. A lane starts only after the last one in its slot has ended.
+        """
+        lanes = (
+            partial(self._lane, self._slots[index % MOST_LANES], self._holds(index), task)
+            for index, task in enumerate(tasks)
+        )
+        return self._link.map(lanes, MOST_LANES)
+
+    def choose_ots(self, holders_ots: float, choosers_ots: float) -> None:
+        """Make `map`'s OTs silent in each direction where it pays, given roughly how many a slot takes."""
+        holders_gain, choosers_gain = map(self._silent_gain, (holders_ots, choosers_ots))
+        if holders_gain < _LEAST_SILENT_GAIN:  # the holder always sends the more
+            return
+        for slot in range(MOST_LANES):
+            silent = silent_keys(self._keys)
+            choosers = silent if choosers_gain > 0 else self._keys
+            sending, receiving = (silent, choosers) if self._holds(slot) else (choosers, silent)
+            self._slots[slot] = OtKeys(self.session, sending.sender, receiving.receiver)
+
+    def _silent_gain(self, ots: float) -> float:
+        return self.network.seconds(SOFTSPOKEN.of(ots)) - self.network.seconds(SILENT.of(ots))
+
+    def _holds(self, index: int) -> bool:
+        return self.first == (index % 2 == 0)
+
+    @staticmethod
+    def _lane(keys: OtKeys, holds: bool, task: Callable[[Party], Result], channel: Channel) -> Result:
+        return task(Party(channel, keys, holds))

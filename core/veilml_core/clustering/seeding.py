@@ -4,7 +4,6 @@ A row's weight is its squared distance to the nearest seed so far. For each new 
 drawn in proportion to the weights, and the one that leaves the least total weight is kept.
 """
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,10 +11,10 @@ import numpy as np
 
 from veilml_core.best_of_k import Route, best_of_k
 from veilml_core.channel import even_spans
-from veilml_core.clustering.assigning import CHUNK_OTS
 from veilml_core.clustering.circuits import to_bits
 from veilml_core.clustering.conversions import widen
 from veilml_core.clustering.drawing import draw_rows, random_below, running_sums
+from veilml_core.clustering.highest import CHUNK_OTS
 from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.points import WORDS, Points, to_points
 from veilml_core.clustering.setting import Setting
@@ -41,7 +40,7 @@ def seed(peers: Peers, setting: Setting, shards: Shards) -> Bits:
     shard_weights = wide.from_ints([(span.stop - span.start) * peers.first for span in shards.spans])
     centroids: list[Bits] = []
     while len(centroids) < setting.n_clusters:
-        trials = 2 + int(math.log(setting.n_clusters)) if centroids else 1
+        trials = setting.seeding_trials if centroids else 1
         starts = running_sums(wide, shard_weights)
         thresholds = peers.run(random_below, wide, starts[-1:], trials)
         drawn = shards.map(partial(_draw, seeds, wide.subtract(thresholds, starts[:-1, None])))

@@ -1,6 +1,8 @@
 """The public numbers of a job, and the widths that follow from them."""
 
+import math
 from dataclasses import dataclass
+from enum import StrEnum
 
 from veilml_core.best_of_k import Route
 from veilml_core.clustering.grid import MAX_BITS, MIN_BITS
@@ -35,6 +37,11 @@ class Privacy:
             raise InputError(f"delta must be from {MIN_DELTA} to {MAX_DELTA}, not {self.delta}.")
 
 
+class ProductRoute(StrEnum):
+    OT = "ot"
+    LATTICE = "lattice"
+
+
 @dataclass(frozen=True)
 class Setting:
     """Parameters have the names that they have in `veilml.KMeans`. Making one checks it."""
@@ -49,6 +56,7 @@ class Setting:
     min_cluster_size: int = 5
     base: int = DEFAULT_BASE
     route: Route | None = None
+    products: ProductRoute | None = None  # like the route, chosen from the sizes unless it is given
     show_sizes: bool = False
     show_inertia: bool = False
     gives_labels: bool = True
@@ -81,6 +89,11 @@ class Setting:
     @property
     def max_rows(self) -> int:
         return min(MAX_ROWS, MAX_CELLS // self.columns)
+
+    @property
+    def seeding_trials(self) -> int:
+        """Candidates for each seed after the first, as in scikit-learn."""
+        return 2 + int(math.log(self.n_clusters))
 
     @property
     def distance_width(self) -> int:

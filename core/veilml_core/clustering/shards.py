@@ -12,8 +12,11 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from veilml_core.best_of_k import Route, ots_per_row
+from veilml_core.channel import MOST_LANES
 from veilml_core.clustering.peers import Peers
-from veilml_core.clustering.row_products import OtProducts, RowProducts
+from veilml_core.clustering.product_routes import most_bytes_kept, products_for
+from veilml_core.clustering.row_products import RowProducts
 from veilml_core.clustering.setting import Setting
 from veilml_core.cost import Network
 from veilml_core.party import Party
@@ -26,7 +29,8 @@ RESIDENT_BYTES = 256 << 20  # what one process keeps of one job's shards between
 _MOST_ROWS = 1 << 15
 _LEAST_ROWS = 1 << 12  # for wide rows or many clusters, below which a shard's fixed costs would dominate
 _MOST_VALUES = 1 << 20
-_ROWS_WORTH_TWO_LANES = 2000
+_ROWS_WORTH_TWO_LANES = 20_000
+_USUAL_ITERATIONS = 10
 
 
 class Table(Protocol):
@@ -99,8 +103,13 @@ class LocalShards:
         every_span = shard_spans(setting, groups)
         self.spans, self._indexes = every_span[group::groups], range(group, len(every_span), groups)
         rows = every_span[-1].stop - every_span[-1].start
-        self._stays = self._indexes[: resident_bytes // (rows * _bytes_per_row(setting))]
+        self._stays = self._indexes[: resident_bytes // _bytes_kept(setting, rows)]
         self._resident: dict[int, Shard] = {}
+
+        self._passes = setting.n_init * min(setting.max_iter, _USUAL_ITERATIONS) + 1
+        rows_in_a_slot = self._passes * rows * -(-len(self.spans) // MOST_LANES)
+        holders_ots, choosers_ots = ots_per_row(setting.n_clusters, setting.distance_width, Route.LOOKUPS)
+        peers.choose_ots(rows_in_a_slot * holders_ots, rows_in_a_slot * choosers_ots)
 
     def map(self, task: Task[Result]) -> list[Result]:
         return list(self._results(task))
@@ -121,8 +130,12 @@ class LocalShards:
             return self._resident[index]
         setting, lines = self._setting, self._table.read(span)
         columns, norms = lines[:-1], lines[-1]
-        shard = Shard(index, setting, self._peers.network, columns, norms, OtProducts(setting, columns))
-        if index in self._stays:
+        stays, network = index in self._stays, self._peers.network
+        passes = self._passes if stays else 1
+        shard = Shard(
+            index, setting, network, columns, norms, products_for(setting, columns, passes, network)
+        )
+        if stays:
             self._resident[index] = shard
         return shard
 
@@ -131,6 +144,6 @@ def _run_on(task: Task[Result], shard: Shard, party: Party) -> Result:
     return task(party, shard)
 
 
-def _bytes_per_row(setting: Setting) -> int:
-    """A resident row: its share, and seeding's distances."""
-    return 8 * (setting.columns + 1) + 8 * 4
+def _bytes_kept(setting: Setting, rows: int) -> int:
+    """A resident shard: its shares, its products, and seeding's distances to each candidate."""
+    return 8 * rows * (setting.columns + 1 + setting.seeding_trials) + most_bytes_kept(setting, rows)

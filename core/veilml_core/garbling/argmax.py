@@ -28,7 +28,7 @@ def input_numbers(candidates: int) -> int:
 
 
 @cache
-def _duels(candidates: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+def duels(candidates: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
     """The pairs i < j in order, and [rival, candidate]: where each candidate's wins lie in the outcomes."""
     first, second = np.triu_indices(candidates, 1)
     wins = np.argsort(np.concatenate([first, second]), kind="stable").reshape(candidates, candidates - 1).T
@@ -43,7 +43,7 @@ def input_bits(ring: Ring, scores: Elements) -> Bits:
     """What either party feeds in, from its share of the scores: [width, number, rows]."""
     if len(scores) >= MOST_FOR_DUELS:
         return ring.to_bits(scores)
-    first, second, _ = _duels(len(scores) + 1)
+    first, second, _ = duels(len(scores) + 1)
     scores = with_first(scores)
     return ring.to_bits(ring.subtract(scores[first], scores[second]))
 
@@ -56,10 +56,15 @@ def argmax(gates: Gates, garblers: Wires, evaluators: Wires, tags: Bits) -> Wire
     return circuit(gates, garblers, evaluators, tags)
 
 
+def winners_of_duels(gates: Gates, second_wins: Wires, candidates: int) -> Wires:
+    """[candidate, rows]: whether it has won all its duels, from the outcome of each pair of `duels`."""
+    outcomes = np.concatenate([gates.not_(second_wins), second_wins])
+    return all_set(gates, outcomes.take(duels(candidates)[2], axis=0))
+
+
 def _by_duels(gates: Gates, left: Wires, right: Wires, tags: Bits) -> Wires:
     second_wins = carry(gates, left[:-1], right[:-1]) ^ left[-1] ^ right[-1]
-    outcomes = np.concatenate([gates.not_(second_wins), second_wins])
-    winners = all_set(gates, outcomes.take(_duels(tags.shape[1])[2], axis=0))
+    winners = winners_of_duels(gates, second_wins, tags.shape[1])
     return np.bitwise_xor.reduce(winners * tags[:, :, None, None], axis=1)
 
 
