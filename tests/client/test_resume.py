@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -99,3 +101,22 @@ def test_resume_refuses_other_rows_or_options_and_loses_nothing(cli, job):
     cli(*COMMAND[:-2], "--resume", status=2)
     assert (kept.read_text(), leftovers()) == (before, [".journal", ".partial"])
     job.check_charged(len(before.splitlines()) - 1)
+
+
+def test_a_killed_command_loses_at_most_one_slice_and_resumes_as_far_as_the_budget_goes(cli, job):
+    """It dies at the worst moment: when the second slice is paid for, and not yet written."""
+    script = (
+        "import os, signal, itertools; from veilml.cli import classify, main\n"
+        "write, count = classify._CsvResults.write, itertools.count()\n"
+        "die = lambda: os.kill(os.getpid(), signal.SIGKILL)\n"
+        "classify._CsvResults.write = lambda *given: die() if next(count) else write(*given)\n"
+        "main.main()"
+    )
+    assert subprocess.run([sys.executable, "-c", script, *COMMAND]).returncode == -signal.SIGKILL
+    kept = len(pd.read_csv(next(Path().glob("*.partial"))))
+    assert 0 < job.published.grant_of(job.user).used_rows - kept <= SLICE_ROWS
+
+    job.published.owner.grant(NAME, job.user.account, 300)
+    assert "budget" in cli(*COMMAND, "--resume", status=1).stderr
+    (partial,) = Path().glob("*.partial")
+    assert pd.read_csv(partial).iloc[:, 0].tolist() == job.labels[: kept + 300]

@@ -76,6 +76,8 @@ def classify(
             "json": as_json,
         }
         earlier = _choose_partial(path, work, version) if resume else None
+        if to_file and not resume and (partials := resuming.find_partials(path)):
+            output.note(f"Starting again from the first row; --resume would use {partials[0].path.name}.")
         version = earlier.model_version if earlier else version
         cache = config.home() / "shares"
         classifier = held.enter_context(client.classifier(opened, version=version, cache=cache))

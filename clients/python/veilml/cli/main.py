@@ -90,7 +90,8 @@ class Commands(click.Group):
             output.note("Stopped.")
             ctx.exit(130)
         except click.UsageError as error:
-            error.message = redact(error.message)  # it may quote an argument
+            if (safe := redact(error.format_message())) != error.format_message():  # it quotes an argument
+                raise click.UsageError(safe, error.ctx) from None
             raise
         except BrokenPipeError:
             _drop_stdout()
