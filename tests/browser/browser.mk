@@ -3,5 +3,5 @@
 # Everything that runs in Chromium: the TypeScript client on a page of another origin, and the console.
 test-browser: test-pages test-console
 
-test-pages: $(VENV) typescript
+test-pages: $(VENV) servers typescript
 	$(PYTEST) tests/browser $(ARGS)

@@ -26,7 +26,7 @@ def origin(site_folder):
 
 @pytest.fixture(scope="session")
 def cloud(origin):
-    with veilml.local_stack(origins=[origin]) as stack:
+    with veilml.local_stack(runners=2, origins=[origin]) as stack:
         yield stack
 
 

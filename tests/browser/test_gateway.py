@@ -38,7 +38,9 @@ def post(stack, path, origin, body=b"", method="POST", context=None, **headers):
 def test_only_a_listed_origin_is_served(cloud, origin):
     response, body = post(cloud, f"{STORE}/Describe", origin)
     assert response.headers["access-control-allow-origin"] == origin
-    assert model_store_pb2.DescribeResponse.FromString(body).runner_address == cloud.runner_addresses[0]
+    assert model_store_pb2.DescribeResponse.FromString(body).runner_address == ",".join(
+        cloud.runner_addresses
+    )
     for other in (None, "null", f"{origin}0", origin.replace("http", "https"), "http://localhost"):
         response, _ = post(cloud, f"{STORE}/Describe", other)
         assert (response.status, response.headers["access-control-allow-origin"]) == (403, None)

@@ -9,6 +9,7 @@ from sklearn.datasets import load_iris
 
 import veilml
 from benchmarks import problems
+from veilml_protos.classification_pb2 import ScoreSparseRequest
 
 DECIDE = "**/veilml.v1.ClassificationService/Decide"
 
@@ -37,6 +38,61 @@ def test_labels_equal_pythons(vendor, make):
     assert labels == vendor.python.classifier(vendor.token).predict(problem.rows).tolist()
     assert len(set(labels)) > 1
     assert vendor.predict(rows[:1]) == labels[:1]
+
+
+def record_calls(page):
+    """A list that gets each call's name, and the bytes that it sent and received."""
+    calls = []
+
+    def measure(route):
+        response = route.fetch()
+        size = len(route.request.post_data_buffer or b"") + len(response.body())
+        calls.append((route.request.url.rpartition("/")[2], size))
+        route.fulfill(response=response)
+
+    page.route("**/veilml.v1.ClassificationService/*", measure)
+    return calls
+
+
+def test_a_message_costs_kilobytes_and_keeps_to_one_runner(vendor):
+    problem = problems.text(5000, 9)
+    labels = problem.model.encode().predict(problem.rows).tolist()
+    vendor.publish(problem.model)
+    vendor.open()
+    calls = record_calls(vendor.page)
+    assert [vendor.predict([row])[0] for row in problem.rows[:8]] == labels[:8]
+    assert [name for name, _ in calls] == ["FetchTable", *["ScoreSparse", "Collect"] * 8]
+    assert sum(size for _, size in calls[-2:]) < 64_000
+
+
+def test_text_goes_on_when_its_runner_dies(vendor):
+    problem = problems.text(2000, 4)
+    labels = problem.model.encode().predict(problem.rows).tolist()
+    vendor.publish(problem.model)
+    vendor.open()
+    assert vendor.predict(problem.rows) == labels
+    for name in ("protocol-runner", "protocol-runner-2"):
+        vendor.cloud.processes[name].kill()
+        try:
+            assert vendor.predict(problem.rows) == labels
+        finally:
+            vendor.cloud.processes[name].start()
+
+
+def test_text_falls_back_to_lookups_if_no_table_is_kept(vendor):
+    problem = problems.text(2000, 40)
+    vendor.publish(problem.model)
+    vendor.open()
+    calls = record_calls(vendor.page)
+
+    def name_another_table(route):
+        request = ScoreSparseRequest.FromString(route.request.post_data_buffer)
+        request.table_id = bytes(16)
+        route.continue_(post_data=request.SerializeToString())
+
+    vendor.page.route("**/ScoreSparse", name_another_table)
+    assert vendor.predict(problem.rows) == problem.model.encode().predict(problem.rows).tolist()
+    assert [name for name, _ in calls[:5]] == ["FetchTable", "FetchTable", "Score", "Decide", "Score"]
 
 
 def test_the_pages_thread_does_no_cryptography(vendor):
@@ -123,19 +179,12 @@ def test_a_decide_whose_reply_is_lost_is_charged_once(vendor):
 
 def test_a_reopened_session_does_not_fetch_the_table_again(vendor):
     problem = problems.categorical(10, [50] * 10, 5)
-    rows, received = problem.rows.tolist(), []
     vendor.publish(problem.model)
-
-    def measure(route):
-        response = route.fetch()
-        received.append(len(response.body()))
-        route.fulfill(response=response)
-
-    vendor.page.route("**/OpenSession", measure)
+    calls = record_calls(vendor.page)
     vendor.open()
     vendor.attempt("() => classifier.close()")
-    assert vendor.predict(rows) == problem.model.encode().predict(problem.rows).tolist()
-    first, second = received
+    assert vendor.predict(problem.rows.tolist()) == problem.model.encode().predict(problem.rows).tolist()
+    first, second = (size for name, size in calls if name == "OpenSession")
     assert second < 10_000 < 30_000 < first
 
 

@@ -56,8 +56,9 @@ def test_any_number_of_classes(team, classes):
     )
 
 
-def test_messages_are_rows(team):
-    problem = problems.text(200, 40)
+@pytest.mark.parametrize(("words", "rows"), [(200, 40), (5000, 1100)], ids=["lookups", "two table keys"])
+def test_messages_are_rows(team, words, rows):
+    problem = problems.text(words, rows)
     team.node("open", team.publish(problem.model))
     assert team.node("predict", problem.rows) == problem.model.encode().predict(problem.rows).tolist()
 

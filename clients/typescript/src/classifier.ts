@@ -1,14 +1,16 @@
 import type { CallOptions } from "@connectrpc/connect";
 
 import type { Endpoint } from "./endpoint.js";
-import type { Chunk, Engine, Model } from "./engine.js";
-import { setLabels, throwIfAborted, VeilError } from "./errors.js";
+import type { Engine, Model, Slice } from "./engine.js";
+import { setLabels, throwIfAborted } from "./errors.js";
 import type { ClassificationService } from "./gen/veilml/v1/classification_pb.js";
+import type { PackedRows } from "./protocol/shape.js";
 import type { Unknown } from "./schema/encoder.js";
 import { type Row, tabulate } from "./schema/rows.js";
 import type { Schema } from "./schema/schema.js";
-import type { Value } from "./schema/value.js";
+import type { Cell, Value } from "./schema/value.js";
 import { Session } from "./session.js";
+import { hasReason } from "./status.js";
 import type { Token } from "./token.js";
 
 export interface PredictOptions {
@@ -64,24 +66,20 @@ export class Classifier {
    * charged. Any later error has the `labels` of the leading rows that were answered.
    */
   async predict(rows: readonly Row[], { unknown, progress, signal }: PredictOptions = {}): Promise<Value[]> {
-    const { schema, chunkRows } = this.#model;
-    const table = tabulate(schema.columns, rows);
-    const chunks: Chunk[] = [];
-    for (let first = 0; first < table.length; first += chunkRows)
-      chunks.push({ rows: table.slice(first, first + chunkRows), first, unknown });
-    // Chunks are encoded twice, since all of them together can be far larger than the rows.
-    for (const chunk of chunks.length > 1 ? chunks : []) {
-      throwIfAborted(signal);
-      await this.#access.engine.check(chunk);
-    }
+    const { columns, classes } = this.schema;
+    const table = tabulate(columns, rows);
     const labels: Value[] = [];
     try {
-      for (const chunk of chunks) {
-        // Once some rows are paid for, the rest go on for as long as the budget lasts.
-        const rowsAhead = chunk.first === 0 ? table.length : 0;
-        const indexes = await this.#inTurn(() => this.#classify(chunk, rowsAhead, signal));
-        for (const index of indexes) labels.push(schema.classes[index]);
-        progress?.(labels.length, table.length);
+      for (const chunk of await this.#encode(table, unknown, signal)) {
+        for (let first = 0; first < chunk.count;) {
+          const slice = { rows: chunk, first, count: chunk.count - first };
+          // Once some rows are paid for, the rest go on for as long as the budget lasts.
+          const rowsAhead = labels.length ? 0 : table.length;
+          const indexes = await this.#inTurn(() => this.#classify(slice, rowsAhead, signal));
+          for (const index of indexes) labels.push(classes[index]);
+          first += indexes.length;
+          progress?.(labels.length, table.length);
+        }
       }
     } catch (error) {
       if (error instanceof Error) setLabels(error, labels);
@@ -105,32 +103,45 @@ export class Classifier {
     });
   }
 
+  /** All rows are encoded before any is sent, so that the pauses between calls do not show a message's length. */
+  async #encode(table: Cell[][], unknown?: Unknown, signal?: AbortSignal): Promise<PackedRows[]> {
+    const { sparse, lookupRows } = this.#model.routes;
+    const chunkRows = sparse?.rows ?? lookupRows;
+    const chunks: PackedRows[] = [];
+    for (let first = 0; first < table.length; first += chunkRows) {
+      throwIfAborted(signal);
+      chunks.push(await this.#access.engine.encode(table.slice(first, first + chunkRows), unknown, first));
+    }
+    return chunks;
+  }
+
   #inTurn<Result>(action: () => Promise<Result>): Promise<Result> {
     const result = this.#queue.then(action);
     this.#queue = result.catch(() => undefined);
     return result;
   }
 
-  async #classify(chunk: Chunk, rowsAhead: number, signal?: AbortSignal): Promise<Uint32Array> {
+  /** The classes of some of the leading rows. */
+  async #classify(slice: Slice, rowsAhead: number, signal?: AbortSignal): Promise<Uint32Array> {
     for (let reopenings = 0; ; reopenings++) {
       try {
-        return await this.#scoreAndDecide(chunk, rowsAhead, signal);
+        return await this.#scoreAndPay(slice, rowsAhead, signal);
       } catch (error) {
-        if (!(error instanceof VeilError) || error.reason !== "SESSION_NOT_FOUND") throw error;
+        if (!hasReason(error, "SESSION_NOT_FOUND")) throw error;
         this.#session = undefined;
         if (reopenings === MAX_REOPENINGS) throw error;
       }
     }
   }
 
-  async #scoreAndDecide(chunk: Chunk, rowsAhead: number, signal?: AbortSignal): Promise<Uint32Array> {
+  async #scoreAndPay(slice: Slice, rowsAhead: number, signal?: AbortSignal): Promise<Uint32Array> {
     const { runner, options, engine, token } = this.#access;
-    const request = await runner.call(async (stub) => {
+    const pay = await runner.call(async (stub) => {
       const stoppable = { ...options(), signal };
       this.#session ??= await Session.open(stub, stoppable, engine, token, this.version);
-      return this.#session.score(stub, stoppable, chunk, rowsAhead);
+      return this.#session.score(stub, stoppable, slice, rowsAhead);
     }, signal);
-    // Decide charges the rows. So the signal never cuts it off, and a retry sends the same request, which is free.
-    return engine.finish(await runner.call((stub) => stub.decide(request, options()), signal));
+    // The signal never cuts off a payment, since its rows may be charged already.
+    return engine.finish(await runner.call((stub) => pay(stub, options()), signal));
   }
 }

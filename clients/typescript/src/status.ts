@@ -1,7 +1,7 @@
 /** From a failed call to a VeilError. */
-import { Code, type ConnectError } from "@connectrpc/connect";
+import { Code, ConnectError } from "@connectrpc/connect";
 
-import { errorOf, REASONS, VeilError } from "./errors.js";
+import { errorOf, type Reason, REASONS, VeilError } from "./errors.js";
 import { ErrorInfoSchema } from "./gen/google/rpc/error_details_pb.js";
 
 /** What was called, and what to check if it does not answer. */
@@ -51,4 +51,10 @@ export function translate(error: ConnectError, { name, hint }: Peer): VeilError 
             "Its log says more.",
           );
   }
+}
+
+/** Whether a call failed for this reason, before or after its error was translated. */
+export function hasReason(error: unknown, reason: Reason): boolean {
+  const translated = error instanceof ConnectError ? translate(error, { name: "", hint: "" }) : error;
+  return translated instanceof VeilError && translated.reason === reason;
 }

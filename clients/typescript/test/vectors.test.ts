@@ -9,11 +9,13 @@ import { primitives as inNode } from "../src/node/primitives.js";
 import { BaseSender } from "../src/protocol/base-ot.js";
 import { range } from "../src/protocol/circuit.js";
 import { OtReceiver } from "../src/protocol/extension.js";
-import { Plan, type Shape } from "../src/protocol/plan.js";
+import { Plan } from "../src/protocol/plan.js";
 import type { Primitives } from "../src/protocol/primitives.js";
 import { startScore } from "../src/protocol/round.js";
 import { openSchema } from "../src/protocol/sealed-schema.js";
-import { digest, Permutation, toBytes, toWords } from "../src/protocol/symmetric.js";
+import { limbsOf, linesOf, setLimbs, type Shape } from "../src/protocol/shape.js";
+import { EncryptedTable, NOISE_BYTES, SparsePlan } from "../src/protocol/sparse.js";
+import { digest, keyStream, Permutation, toBytes, toWords } from "../src/protocol/symmetric.js";
 import { openTable } from "../src/protocol/table.js";
 import { CellError, dateReader, numberReader } from "../src/schema/cells.js";
 import type { Unknown } from "../src/schema/encoder.js";
@@ -26,6 +28,13 @@ type Texts<Names extends string> = Record<Names, string>;
 const unhex = (text: string) => Buffer.from(text, "hex");
 const hex = (data: Uint8Array | Uint32Array) =>
   Buffer.from(data instanceof Uint32Array ? toBytes(data) : data).toString("hex");
+
+/** Value number `at`, among values of so many limbs. */
+function joined(words: Uint32Array, at: number, limbs: number): bigint {
+  return words
+    .subarray(at * limbs, (at + 1) * limbs)
+    .reduceRight((high, limb) => (high << 32n) + BigInt(limb), 0n);
+}
 
 async function outcome(solve: () => unknown): Promise<object> {
   try {
@@ -75,14 +84,10 @@ layer(
   "table",
   async ({ token, shape, ciphertexts }: Texts<"token" | "ciphertexts"> & { shape: Shape }, primitives) => {
     const plan = new Plan(shape);
-    const words = await openTable(primitives, Token.parse(token).key, plan, unhex(ciphertexts));
-    const value = (at: number) =>
-      words
-        .subarray(at * plan.limbs, (at + 1) * plan.limbs)
-        .reduceRight((high, limb) => (high << 32n) + BigInt(limb), 0n);
+    const words = await openTable(primitives, Token.parse(token).key, shape, unhex(ciphertexts));
     return {
-      table: range(plan.lines).map((line) =>
-        range(plan.columns).map((at) => String(value(line * plan.columns + at))),
+      table: range(linesOf(shape)).map((line) =>
+        range(plan.columns).map((at) => String(joined(words, line * plan.columns + at, plan.limbs))),
       ),
     };
   },
@@ -125,8 +130,8 @@ async function scored(input: Call, primitives: Primitives) {
   const terms = Uint32Array.from(
     input.choices.flatMap((choices, row) => [...choices, ...input.numbers[row]]),
   );
-  const session = { primitives, plan, table, receiver: receiverOf(input, primitives) };
-  const score = await startScore(session, { count: input.choices.length, terms }, unhex(input.nonce));
+  const session = { primitives, table, receiver: receiverOf(input, primitives) };
+  const score = await startScore(session, plan, { count: input.choices.length, terms }, unhex(input.nonce));
   return {
     score,
     decision: score.finish({ hashKey: unhex(input.score_hash_key), tables: unhex(input.tables) }),
@@ -135,14 +140,14 @@ async function scored(input: Call, primitives: Primitives) {
 
 layer("calls", async (input: Call & Texts<"decide_hash_key" | "gates" | "decoding">, primitives) => {
   const { score, decision } = await scored(input, primitives);
-  const indexes = decision.finish({
+  const indexes = decision.finish(primitives, {
     hashKey: unhex(input.decide_hash_key),
     gates: unhex(input.gates),
     decoding: unhex(input.decoding),
   });
   return {
-    extension: hex(score.extension),
-    score_flips: hex(score.flips),
+    extension: hex(score.request.extension),
+    score_flips: hex(score.request.flips),
     decide_flips: hex(decision.flips),
     indexes: [...indexes],
   };
@@ -163,7 +168,7 @@ layer(
       );
       return toBytes(blocks).subarray(0, length);
     };
-    const [values, terms] = [stream(1, plan.lines * plan.columns), stream(2, rows * plan.terms)];
+    const [values, terms] = [stream(1, linesOf(shape) * plan.columns), stream(2, rows * plan.terms)];
     const { score, decision } = await scored(
       {
         ...input,
@@ -178,10 +183,39 @@ layer(
     );
     return {
       table_bytes: rows * plan.tableBytes,
-      sent: hex(digest("vector", score.extension, score.flips, decision.flips)),
+      sent: hex(digest("vector", score.request.extension, score.request.flips, decision.flips)),
     };
   },
 );
+
+type SparseCall = Texts<"seed"> & {
+  shape: Shape & { max_length: number };
+  choices: number[];
+  numbers: number[];
+};
+
+layer("sparse_call", async ({ seed, choices, numbers, ...input }: SparseCall) => {
+  const shape = { ...input.shape, maxLength: input.shape.max_length };
+  const plan = new SparsePlan(shape);
+  const stream = (name: string, length: number) =>
+    keyStream(digest("vector", unhex(seed), Buffer.from(name)), length);
+  const [lines, columns, limbs] = [linesOf(shape), shape.classes - 1, limbsOf(shape.width)];
+  const values = toWords(await stream("table", 16 * columns * lines));
+  const share = new Uint32Array(lines * columns * limbs);
+  for (const at of range(columns * lines)) {
+    const value = BigInt.asUintN(shape.width, joined(values, at, 4));
+    setLimbs(share, ((at % lines) * columns + Math.floor(at / lines)) * limbs, limbs, value);
+  }
+  const table = await EncryptedTable.read(plan, share, await stream("runner", plan.tableBytes));
+  const scored = table.score(Uint32Array.from([...choices, ...numbers]), await stream("noise", NOISE_BYTES));
+  return {
+    modulus_bits: plan.modulusBits,
+    digest: hex(digest("vector", scored.digest)),
+    shares: range(columns).map((column) =>
+      String(joined(scored.shares, column, limbsOf(plan.decision.width))),
+    ),
+  };
+});
 
 layer("schema", (input: { schema: object; rows: Row[]; unknown: Unknown }) => {
   const encoder = new RowEncoder(JSON.stringify(input.schema));

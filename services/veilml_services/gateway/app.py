@@ -17,6 +17,7 @@ from veilml_services.gateway.admission import admit
 from veilml_services.gateway.certificate import Certificate
 from veilml_services.gateway.forwarding import Forwarder
 from veilml_services.gateway.origins import parse_origins
+from veilml_services.gateway.runners import Runners
 from veilml_services.settings import GatewaySettings
 
 CERTIFICATE_RELOAD_SECONDS = 60
@@ -28,11 +29,11 @@ def run() -> None:
     origins = parse_origins(settings.allowed_origins)
     service = Service(GATEWAY, settings)
     store = service.identity.channel(settings.store_address, STORE)
-    runner = service.identity.channel(settings.protocol_runner_address, RUNNER)
-    service.watch(STORE, partial(_check, store, "the model-store"))
-    service.watch(RUNNER, partial(_check, runner, "the runner"))
+    runners = Runners(settings.protocol_runner_address, partial(service.identity.channel, role=RUNNER))
+    service.watch(STORE, partial(_check_store, store))
+    service.watch(RUNNER, runners.refresh)
 
-    forwarder = Forwarder(store, runner, ThreadPoolExecutor(settings.max_calls, "call"))
+    forwarder = Forwarder(store, runners, ThreadPoolExecutor(settings.max_calls, "call"))
     config = _configure(admit(forwarder, origins, settings))
     if settings.https:
         certificate = Certificate(settings.public_tls_dir or settings.tls_dir)
@@ -51,8 +52,8 @@ def run() -> None:
     service.run()
 
 
-def _check(channel: grpc.Channel, service: str) -> None:
-    with translated(service):
+def _check_store(channel: grpc.Channel) -> None:
+    with translated("the model-store"):
         health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=CHECK_SECONDS)
 
 

@@ -1,8 +1,9 @@
 """The calls that a page may make, passed on to the services as bytes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -12,20 +13,30 @@ from connectrpc.errors import ConnectError, ErrorDetail
 from connectrpc.method import IdempotencyLevel, MethodInfo, StreamType
 from connectrpc.request import RequestContext
 from connectrpc.server import ConnectASGIApplication, Endpoint
+from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import ErrorInfo
 from protobuf.wkt import Any as Packed
 
 from veilml_common.transport.channels import MAX_MESSAGE_BYTES
 from veilml_common.transport.status import from_rpc_error
-from veilml_core.errors import DOMAIN, Reason, VeilError
+from veilml_core.errors import DOMAIN, Reason, VeilError, malformed
 from veilml_protos import classification_pb2, model_store_pb2
 from veilml_services.common import metrics
+from veilml_services.gateway.runners import Runners
 
 # No call that takes a password: the store rations guesses by address, and would see only the gateway's.
 # And none that changes an account, since all of a page's visitors may share one credential.
 STORE_CALLS = ("Describe", "ListModels", "GetModel")
 
+# These calls must reach the runner that holds their session's table key.
+_SESSION_OF: dict[str, Callable[[bytes], bytes]] = {
+    "FetchTable": lambda request: classification_pb2.FetchTableRequest.FromString(request).session_id,
+    "ScoreSparse": lambda request: classification_pb2.ScoreSparseRequest.FromString(request).batch.session_id,
+}
+
 _Context = RequestContext[bytes, bytes]
+# Given a method's name and its request, the channel to pass it on to.
+_Destination = Callable[[str, bytes], grpc.Channel]
 
 
 class _Unparsed:
@@ -42,14 +53,13 @@ class _Unparsed:
 
 
 class _Route:
-    """One method of a service. Without a channel, it is refused."""
+    """One method of a service."""
 
-    def __init__(self, method: Any, channel: grpc.Channel | None, service: str, threads: Executor) -> None:
+    def __init__(self, method: Any, destination: _Destination, service: str, threads: Executor) -> None:
         self.path = f"/{method.containing_service.full_name}/{method.name}"
         self._name = f"{method.containing_service.name}/{method.name}"
+        self._destination = partial(destination, method.name)
         self._service, self._threads = service, threads
-        # On the wire, a unary reply is a stream of one message.
-        self._call: Any = channel.unary_stream(self.path) if channel else None
         info = MethodInfo(
             name=method.name,
             service_name=method.containing_service.full_name,
@@ -86,19 +96,35 @@ class _Route:
             metrics.CALL_SECONDS.labels(self._name).observe(monotonic() - start)
 
     def _start(self, request: bytes, context: _Context) -> Any:
-        if self._call is None:
-            hint = "Give the page an API key with the scope classify, or a credential from your own server."
-            raise VeilError(Reason.FORBIDDEN, "A web page may not make this call.", hint)
+        channel = self._destination(request)
         authorization = context.request_headers.get("authorization", "")
         if not (authorization.isascii() and authorization.isprintable()):
             raise VeilError(Reason.NOT_LOGGED_IN, "The credential is damaged.")
-        return self._call(request, metadata=[("authorization", authorization)])
+        # On the wire, a unary reply is a stream of one message.
+        method: Any = channel.unary_stream(self.path)
+        return method(request, metadata=(("authorization", authorization),))
 
     def _next(self, call: Iterator[bytes]) -> bytes | None:
         try:
             return next(call, None)
         except grpc.RpcError as error:
             raise from_rpc_error(error, self._service) from None
+
+
+def _to_store(store: grpc.Channel, method: str, _request: bytes) -> grpc.Channel:
+    if method not in STORE_CALLS:
+        hint = "Give the page an API key with the scope classify, or a credential from your own server."
+        raise VeilError(Reason.FORBIDDEN, "A web page may not make this call.", hint)
+    return store
+
+
+def _to_runner(runners: Runners, method: str, request: bytes) -> grpc.Channel:
+    if method not in _SESSION_OF:
+        return runners.in_turn
+    try:
+        return runners.for_session(_SESSION_OF[method](request))
+    except DecodeError:
+        raise malformed(f"The request is not a valid message for {method}.") from None
 
 
 def _connect_error(error: VeilError) -> ConnectError:
@@ -111,12 +137,15 @@ def _connect_error(error: VeilError) -> ConnectError:
 class Forwarder(ConnectASGIApplication[Mapping[str, Any]]):
     """Serves the Connect and gRPC-Web protocols. A browser cannot stream requests, so it has no such call."""
 
-    def __init__(self, store: grpc.Channel, runner: grpc.Channel, threads: Executor) -> None:
+    def __init__(self, store: grpc.Channel, runners: Runners, threads: Executor) -> None:
         routes = [
-            _Route(method, store if method.name in STORE_CALLS else None, "the model-store", threads)
+            _Route(method, partial(_to_store, store), "the model-store", threads)
             for method in _methods(model_store_pb2)
         ]
-        routes += [_Route(method, runner, "the runner", threads) for method in _methods(classification_pb2)]
+        routes += [
+            _Route(method, partial(_to_runner, runners), "the runner", threads)
+            for method in _methods(classification_pb2)
+        ]
         super().__init__(
             service={route.path: route.endpoint for route in routes},
             endpoints=dict,

@@ -35,10 +35,12 @@ export class EngineWorker {
       offer: remote("offer"),
       accept: remote("accept"),
       open: remote("open"),
+      encode: remote("encode"),
       score: remote("score"),
       decide: remote("decide"),
+      loadTable: remote("loadTable"),
+      scoreSparse: remote("scoreSparse"),
       finish: remote("finish"),
-      check: remote("check"),
     };
     this.#abandoned.register(engine, number);
     return engine;

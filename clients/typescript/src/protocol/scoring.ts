@@ -3,7 +3,8 @@
  * runner learns nothing of the row. Every row takes the same steps, whatever its values.
  */
 import { expectLength } from "../errors.js";
-import type { Lookups, Plan, Rows } from "./plan.js";
+import type { Lookups, Plan } from "./plan.js";
+import type { Rows } from "./shape.js";
 import type { Permutation } from "./symmetric.js";
 
 /** The entry that each row picks, in the order [lookup][row]. */

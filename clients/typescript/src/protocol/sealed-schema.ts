@@ -5,7 +5,7 @@ import { concatBytes, utf8ToBytes } from "@noble/hashes/utils.js";
 
 import { malformed, VeilError } from "../errors.js";
 import type { Token } from "../token.js";
-import type { Shape } from "./plan.js";
+import type { Shape } from "./shape.js";
 import { ZERO_NONCE } from "./primitives.js";
 import { bigEndian64, digest } from "./symmetric.js";
 

@@ -32,6 +32,13 @@ export function deriveKey(label: string, ...parts: Uint8Array[]): Uint8Array {
   return digest(label, ...parts).subarray(0, 16);
 }
 
+/** The AES-256-CTR key stream, from a counter of zero. */
+export async function keyStream(key: Uint8Array, length: number): Promise<Uint8Array> {
+  const secret = await crypto.subtle.importKey("raw", Uint8Array.from(key), "AES-CTR", false, ["encrypt"]);
+  const mode = { name: "AES-CTR", counter: new Uint8Array(16), length: 128 };
+  return new Uint8Array(await crypto.subtle.encrypt(mode, secret, new Uint8Array(length)));
+}
+
 export function xorInto(target: Uint32Array, other: Uint32Array): Uint32Array {
   for (let i = 0; i < target.length; i++) target[i] ^= other[i];
   return target;

@@ -3,7 +3,7 @@ import * as z from "zod";
 
 import { readDocument } from "../document.js";
 import { InputError } from "../errors.js";
-import { MAX_TERMS } from "../protocol/plan.js";
+import { MAX_TERMS } from "../protocol/shape.js";
 
 const VERSION = 2;
 

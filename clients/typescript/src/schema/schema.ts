@@ -1,4 +1,4 @@
-import { checkShape, type Rows, type Shape } from "../protocol/plan.js";
+import { checkShape, type Rows, type Shape } from "../protocol/shape.js";
 import { CellError } from "./cells.js";
 import { choiceOf } from "./choices.js";
 import { stepOf } from "./derived.js";
