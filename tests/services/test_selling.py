@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.servers import eventually
 from tests.services.wire import PASSWORD, Caller, database_of, refused, runner_access, token_key
 from veilml_core.errors import Reason
 from veilml_protos import model_store_pb2 as pb
@@ -94,7 +93,8 @@ def test_rows_that_a_dead_runner_held_stay_booked(cloud, owner, user, model):
     access = runner_access(cloud)  # which never reports
     grant(owner, user, 1000)
     serve(access, user, model, 7)
-    lost = eventually(lambda: (found := standing(owner)).used_rows > 7 and found)
+    lost = standing(owner)
+    assert lost.used_rows > 7
     assert lost.used_rows + lost.remaining_rows == 1000
     access.close()  # it was only cut off
     assert standing(owner).used_rows == 7

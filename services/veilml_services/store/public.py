@@ -130,9 +130,10 @@ class ModelStore(AccountCalls):
 
     def _await_use(self, caller: AccountCaller, page_token: str) -> None:
         """Before a first page, let the runners report, so that it counts the rows served until now."""
-        if not page_token and spare_rows.are_held(self._database, caller.account):
+        now = time.time()
+        if not page_token and spare_rows.are_unreported(self._database, caller.account, now):
             with self._slow_calls.hold(caller.account):
-                spare_rows.await_reports()
+                spare_rows.await_reports(self._database, caller.account, now)
 
     def _while_valid(
         self, requests: Iterator[pb.PublishRequest], caller: AccountCaller

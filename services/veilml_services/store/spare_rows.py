@@ -17,7 +17,8 @@ from veilml_services.store.database import Database
 from veilml_services.store.tables import audit_events, grants, spare_rows
 
 TRUSTED_SECONDS = 6 * REPORT_SECONDS
-_REPORT_MARGIN_SECONDS = 0.25
+_TRANSIT_SECONDS = 0.25  # a report that arrives this soon may have been made earlier
+_POLL_SECONDS = 0.05
 
 _LIVE = spare_rows.c.expires_at > bindparam("clock", callable_=time.time, type_=Double)
 _RECORD = spare_rows.c.id == bindparam("record")
@@ -57,17 +58,21 @@ def end(connection: Connection, record_ids: list[str]) -> None:
         connection.execute(_DELETE, records)
 
 
-def are_held(database: Database, account: str) -> bool:
-    """Whether a runner holds spare rows for the account's models, or for its own use."""
+def are_unreported(database: Database, account: str, since: float) -> bool:
+    """Whether a live runner has yet to report, since that time, on the account's models or its own use."""
     involved = (audit_events.c.owner == account) | (audit_events.c.account == account)
+    stale = spare_rows.c.expires_at < since + _TRANSIT_SECONDS + TRUSTED_SECONDS
     query = select(spare_rows.c.id).join(audit_events, audit_events.c.id == spare_rows.c.event_id)
     with database.read() as connection:
-        return connection.scalar(query.where(_LIVE, spare_rows.c.rows > 0, involved).limit(1)) is not None
+        return (
+            connection.scalar(query.where(_LIVE, stale, spare_rows.c.rows > 0, involved).limit(1)) is not None
+        )
 
 
-def await_reports() -> None:
-    """Return when the runners should have reported every row that they had served."""
-    time.sleep(REPORT_SECONDS + _REPORT_MARGIN_SECONDS)
+def await_reports(database: Database, account: str, since: float) -> None:
+    """The wait is bounded, because a record that is not reported expires."""
+    while are_unreported(database, account, since):
+        time.sleep(_POLL_SECONDS)
 
 
 def sweep(database: Database) -> None:
