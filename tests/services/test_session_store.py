@@ -21,6 +21,11 @@ def check_contract(store):
     with ThreadPoolExecutor(4) as pool:
         taken = list(pool.map(store.take, [session_id for session_id in ids for _ in range(4)]))
     assert [value for value in taken if value] == [session_id * 100 for session_id in ids]
+    payment = os.urandom(32)
+    assert not store.holds(payment)
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(store.mark, [payment] * 4, [60] * 4)) == [False, False, False, True]
+    assert store.holds(payment)
 
 
 def works(store):
