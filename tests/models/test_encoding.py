@@ -13,10 +13,12 @@ from sklearn.naive_bayes import ComplementNB, GaussianNB
 
 from veilml.importers import load_model
 from veilml.model import Model
-from veilml.model.features import Gaussian, Linear, Lookup, log
-from veilml.schema import Schema, grids
-from veilml.schema.choices import Category, Source
-from veilml.schema.quantities import Counts
+from veilml.model.features import Gaussian, LinearCounts, Lookup, log
+from veilml.schema import Schema
+from veilml.schema.choices import Category
+from veilml.schema.counts import Counts
+from veilml.schema.reals import Number, Precision, RealEncoder
+from veilml.schema.source import Source
 from veilml.tables import open_table
 from veilml_core.errors import InputError
 
@@ -50,7 +52,7 @@ def exact_scores(encoded, rows):
 @pytest.mark.parametrize(("features", "classes", "width"), [(4, 3, 22), (8, 5, 22), (69, 24, 27)])
 def test_categorical_models_are_narrow_and_accurate(features, classes, width):
     model = categorical(features, classes)
-    assert (model.schema.wide, model.schema.shape.width) == (False, width)
+    assert model.schema.shape.width == width
     rows = np.random.default_rng(1).choice(list("wxyz"), (10_000, features)).astype(object)
     assert model.encode().agreement(rows).disagreements <= 2
 
@@ -63,7 +65,7 @@ def test_near_ties_beside_a_huge_term_make_a_model_wide():
     lines = [[[0, -700], [0, 1e-5]], [[0, -2e-5], [1e-6, 0]]]
     features = [Lookup(Category(f"f{n}", ("u", "v")), np.array(logs)) for n, logs in enumerate(lines)]
     model = Model("ab", [0, 0], features)
-    assert (model.schema.wide, model.schema.shape.width) == (True, 64)
+    assert model.schema.shape.width == 64
     assert list(model.encode().predict([["v", "u"], ["v", "v"]])) == ["a", "b"]
 
 
@@ -80,7 +82,7 @@ def test_no_corner_of_the_ranges_wraps(seed, classes, unit, zeros):
 
     features = [
         gaussian("p"),
-        Linear(Counts(("m", "n"), 255), logs(2)),
+        LinearCounts(Counts(("m", "n"), 255), logs(2)),
         Lookup(Category("c", (1, 2)), logs(2)),
     ]
     model = Model(range(classes), logs(1)[0], [*features, gaussian("q")])
@@ -95,17 +97,26 @@ def test_no_corner_of_the_ranges_wraps(seed, classes, unit, zeros):
     assert encoded.predict(cells).tolist() == model.predict(cells).tolist()
 
 
-@given(st.booleans(), st.data())
-def test_limbs_hold_the_position_and_its_square(wide, data):
-    precision = grids.precision(wide)
-    half = 1 << precision.bits - 1
-    position = data.draw(st.integers(1 - half, half - 1) | st.sampled_from([1 - half, half - 1]))
-    present, *limbs = precision.split(np.array([[float(position)]]))[0].tolist()
-    linear, square = limbs[: len(precision.linear)], limbs[len(precision.linear) :]
-    assert present == 1 and all(n < 1 << bits for n, bits in zip(limbs, precision.numbers[1:], strict=True))
-    assert sum(limb << 16 * n for n, limb in enumerate(linear)) == position + half
-    rounded = position**2 + (1 << precision.dropped) // 2 >> precision.dropped
-    assert sum(limb << 16 * n for n, limb in enumerate(square)) == rounded
+PRECISIONS = [(24, 32, 32), (28, 40, 16), (32, 62, 16), (48, 94, 16), (48, 94, 24), (40, 0, 20), (9, 16, 32)]
+
+
+@given(st.lists(st.sampled_from(PRECISIONS), min_size=1, max_size=4), st.data())
+def test_limbs_hold_the_position_and_its_square(precisions, data):
+    inputs, positions = [], []
+    for bits, *rest in precisions:
+        end = (1 << bits - 1) - 2
+        inputs.append(Number(Source("x"), -end, end, Precision(bits, *rest), whole=True))
+        positions.append(data.draw(st.integers(-end, end) | st.sampled_from([-end, end])))
+    numbers = iter(RealEncoder(inputs).numbers(np.array(positions, float)[:, None])[0].tolist())
+    for number, position in zip(inputs, positions, strict=True):
+        precision = number.precision
+        assert next(numbers) == 1
+        linear, square = (
+            sum(next(numbers) << start for start, _ in precision.limbs(bits))
+            for bits in (precision.bits, precision.square_bits)
+        )
+        assert linear == position + (1 << precision.bits - 1)
+        assert square == position**2 + (1 << precision.dropped) // 2 >> precision.dropped
 
 
 @pytest.mark.parametrize(
@@ -163,14 +174,14 @@ MIXED = Model(
     log([0.7, 0.3]),
     [
         Lookup(Category("colour", ("red", "blue")), log([[0.9, 0.4], [0.1, 0.6]])),
-        Gaussian(Source("grams"), np.array([150.0, 60]), np.array([900.0, 100]), (-1e4, 1e4)),
+        Gaussian(Source("grams"), np.array([150.0, 60]), np.array([900.0, 100]), range=(-1e4, 1e4)),
     ],
 )
 
 
 def test_the_documented_example():
     rows = encode(MIXED.schema, [["blue", 150.3]])
-    assert (rows.choices.tolist(), rows.numbers.tolist()) == ([[2]], [[1, 51610, 2066, 57773, 1411, 0]])
+    assert (rows.choices.tolist(), rows.numbers.tolist()) == ([[2]], [[1, 8465562, 361445]])
 
 
 @given(
@@ -198,4 +209,9 @@ def test_a_user_needs_no_heavy_package():
 def test_no_repr_shows_a_parameter():
     shown = repr([MIXED, MIXED.features, MIXED.encode(), Schema.from_json(MIXED.schema.to_json())])
     assert not any(secret in shown for secret in ("150", "900", "array"))
-    assert json.loads(MIXED.schema.to_json())["features"][1].keys() == {"kind", "column", "range"}
+    assert json.loads(MIXED.schema.to_json())["features"][1].keys() == {
+        "kind",
+        "column",
+        "range",
+        *vars(Precision(24)),
+    }

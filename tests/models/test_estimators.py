@@ -4,23 +4,26 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
-from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     Binarizer,
+    FunctionTransformer,
     KBinsDiscretizer,
     MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
     StandardScaler,
 )
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from veilml.importers import load_model
 from veilml.schema import Schema
@@ -148,14 +151,15 @@ def test_text_is_counted_as_the_vectorizer_counts_it(estimator, options, tmp_pat
     pipeline = make_pipeline(CountVectorizer(**options), estimator()).fit(MESSAGES, SPAM)
     assert_same_in_the_clear(pipeline, MESSAGES, tmp_path)
     expected = pipeline[0].transform(MESSAGES).toarray()
-    numbers = load_model(pipeline).schema.encode_plain(MESSAGES).numbers
+    numbers = load_model(pipeline).schema.encode_plain(MESSAGES).dense_numbers
     assert (numbers == (expected > 0 if estimator is BernoulliNB else expected)).all()
 
 
-def test_a_word_beyond_its_limit_is_an_error_until_the_owner_raises_it():
+def test_a_word_has_no_limit_unless_the_owner_declares_one():
     pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(MESSAGES, SPAM)
+    assert list(load_model(pipeline).encode().predict(["free " * 256])) == ["spam"]
     with pytest.raises(InputError, match=r"'free' more than .* 255 times.*max_count"):
-        load_model(pipeline).encode().predict(["free " * 256])
+        load_model(pipeline, max_count=255).encode().predict(["free " * 256])
     assert list(load_model(pipeline, max_count=1000).encode().predict(["free " * 256])) == ["spam"]
 
 
@@ -208,7 +212,7 @@ def test_categories_that_differ_only_by_padding_stay_apart(tmp_path):
 def test_scalers_and_imputers_leave_nothing_in_the_schema():
     model = load_model(make_pipeline(SimpleImputer(), StandardScaler(), GaussianNB()).fit(*WINE))
     for feature in json.loads(model.schema.to_json())["features"]:
-        assert feature.keys() == {"kind", "column", "range"}
+        assert feature.keys() == {"kind", "column", "range", "bits", "square_bits", "limb_bits"}
         low, high = feature["range"]
         assert low == -high and np.log10(high) % 1 == 0
 
@@ -235,14 +239,19 @@ class Homemade(GaussianNB):
 @pytest.mark.parametrize(
     ("estimator", "rows", "named"),
     [
-        (make_pipeline(PCA(2), GaussianNB()), WINE[0][:6], "PCA"),
-        (LogisticRegression(), np.eye(6), "LogisticRegression"),
+        (DecisionTreeClassifier(), np.eye(6), "DecisionTreeClassifier.*LogisticRegression"),
+        (SVC(kernel="linear"), np.eye(6), "SVC.*LinearSVC"),
         (Homemade(), WINE[0][:6], "Homemade"),
-        (make_pipeline(TfidfVectorizer(), MultinomialNB()), MESSAGES, "TfidfVectorizer"),
-        (make_pipeline(CountVectorizer(), TfidfTransformer(), MultinomialNB()), MESSAGES, "TfidfTransformer"),
+        (make_pipeline(KNNImputer(), GaussianNB()), np.eye(6), "KNNImputer.*SimpleImputer"),
+        (make_pipeline(FunctionTransformer(np.tanh), GaussianNB()), np.eye(6), "tanh.*log1p"),
+        (CalibratedClassifierCV(GaussianNB(), cv=2), WINE[0][:6], "ensemble=False"),
         (make_pipeline(CountVectorizer(token_pattern="(a+)+"), MultinomialNB()), MESSAGES, "token_pattern"),
-        (make_pipeline(CountVectorizer(analyzer="char"), MultinomialNB()), MESSAGES, "analyzer"),
-        (make_pipeline(OrdinalEncoder(min_frequency=2), CategoricalNB()), np.eye(6), "min_frequency"),
+        (make_pipeline(CountVectorizer(analyzer=str.split), MultinomialNB()), MESSAGES, "analyzer"),
+        (
+            make_pipeline(CountVectorizer(), TruncatedSVD(2), GaussianNB()),
+            MESSAGES,
+            "GaussianNB after a proj",
+        ),
     ],
 )
 def test_what_we_cannot_follow_is_refused_by_name(estimator, rows, named):

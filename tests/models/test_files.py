@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from tests.models import documents
 from veilml.importers import load_model, loading
 from veilml.importers.pmml.reader import parse as parse_pmml
-from veilml.model import json_format
+from veilml.model import Model, json_format
 from veilml.schema import Schema
 from veilml.tables import open_table
 from veilml_core.errors import InputError, Reason
@@ -66,7 +66,7 @@ ODD = st.sampled_from(
 
 
 def parse(content):
-    return json_format.parse(json.dumps(content).encode(), "model.json")
+    return Model(**json_format.parse(json.dumps(content).encode(), "model.json"))
 
 
 def damage(content, data):
@@ -118,7 +118,7 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"format": "other"}, "veilml-model"),
         ({"prior": [1, 1]}, "'prior'"),
         ({"priors": [1, 2, 3]}, "2 numbers"),
@@ -139,7 +139,7 @@ def test_a_mistake_in_a_model_file_is_named(change, named):
 @given(data=st.data())
 def test_a_damaged_model_file_works_or_is_an_input_error(data):
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(InputError):
-        patch.setattr("veilml.model.integer._DRAWN_ROWS", range(32, 33))
+        patch.setattr("veilml.model.scoring._DRAWN_ROWS", range(32, 33))
         assert len(parse(damage(EVERY_KIND, data)).encode().predict(ROWS)) == len(ROWS)
 
 
@@ -155,7 +155,7 @@ def test_a_damaged_schema_encodes_within_its_shape_or_is_an_input_error(data):
         assert schema.describe() and schema.inputs
         rows = schema.encode(next(iter(open_table(ROWS, columns=schema.columns).batches(9))))
         assert (rows.choices < schema.shape.choices).all()
-        assert (rows.numbers < [1 << bits for bits in schema.shape.numbers]).all()
+        assert (rows.dense_numbers < [1 << bits for bits in schema.shape.numbers]).all()
 
 
 PMML = documents.document(
@@ -220,5 +220,5 @@ def refusal(file, named):
 
 def test_a_newer_schema_is_refused():
     with pytest.raises(InputError) as raised:
-        Schema.from_json(json.dumps(SCHEMA | {"version": 2}).encode())
+        Schema.from_json(json.dumps(SCHEMA | {"version": 3}).encode())
     assert raised.value.reason is Reason.UNSUPPORTED_VERSION

@@ -17,7 +17,8 @@ from tests.services import wire
 from tests.services.wire import Caller, refused
 from veilml.model.features import Gaussian, Lookup
 from veilml.model.model import Model
-from veilml.schema.choices import Category, Source
+from veilml.schema.choices import Category
+from veilml.schema.source import Source
 from veilml.token import Token
 from veilml_common.transport.status import from_rpc_error
 from veilml_core.errors import Reason

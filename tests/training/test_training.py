@@ -45,7 +45,7 @@ def test_text_fit_is_scikit_learns():
     )
     vectorizer = CountVectorizer()
     reference = MultinomialNB().fit(vectorizer.fit_transform(frame.m), frame.y)
-    with pytest.warns(TrainingNote, match="vocabulary of 'm' public"):
+    with pytest.warns(TrainingNote, match="can read the vocabulary of 'm'"):
         [feature] = train(frame, label="y", text="m").features
     assert list(feature.input.vocabulary) == list(vectorizer.get_feature_names_out())
     assert np.allclose(feature.logs.T, reference.feature_log_prob_)
@@ -104,7 +104,11 @@ def test_a_frame_declares_its_categories():
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (column([1.5, 2.5, "high", 3.5, "low"]), {}, "Line 4 .* 'high' is not a number.*--categorical"),
+        (
+            column([1.5, 2.5, "high", 3.5, "low"]),
+            {},
+            "(?s)Line 4 .* 'high' is not a number.*Line 6 .*--categorical",
+        ),
         (column([1, 2, 3] * 20 + ["x", "x"]), {}, "Line 62 .* 'x' is not a number"),
         (column(["5%", "$7"]), {}, "Line 3 .* is not in %"),
         (column(f"patient-{n}" for n in range(30)), {}, "looks like an id or free text.*--ignore"),

@@ -148,10 +148,11 @@ def schema(schema, rows, unknown):
             terms = opened.encode(batch, unknown=unknown)
         except VeilError as error:
             return error.reason.name
-        return {"choices": terms.choices[0].tolist(), "numbers": terms.numbers[0].tolist()}
+        return {"choices": terms.choices[0].tolist(), "numbers": terms.dense_numbers[0].tolist()}
 
     shape = opened.shape
     sizes = {"choices": list(shape.choices), "numbers": list(shape.numbers)}
+    sizes |= {"max_length": shape.max_length} if shape.max_length else {}
     return {"shape": {"classes": shape.classes, "width": shape.width, **sizes}, "rows": [*map(encoded, rows)]}
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from veilml.clustering.methods import KMeans as KMeans
     from veilml.clustering.result import load_result as load_result
     from veilml.evaluation import evaluate as evaluate
+    from veilml.importers import linear_model as linear_model
     from veilml.importers import load_model as load_model
     from veilml.local.pair import local_pair as local_pair
     from veilml.local.stack import local_stack as local_stack
@@ -39,6 +40,7 @@ _HOMES = {
     "VeilError": "veilml_core.errors",
     "connect": "veilml.client",
     "evaluate": "veilml.evaluation",
+    "linear_model": "veilml.importers",
     "load_model": "veilml.importers",
     "load_result": "veilml.clustering.result",
     "local_pair": "veilml.local.pair",

@@ -33,6 +33,8 @@ class Evaluation:
     integer_disagreements: int  # and not the integer model's
     classes: list[Any]
     confusion: list[list[int]]  # rows by [true class][encrypted label]
+    precision: list[float | None]  # of each class's encrypted labels, the share that is right; None for none
+    recall: list[float | None]  # of each class's rows, the share that got its label
     encrypted_seconds: float  # sessions and classification, without publishing
     encrypted_bytes: int
 
@@ -82,6 +84,7 @@ def evaluate(
                 owner.delete(token.name, classifier.version - 1)
     report(folds, folds)
     confusion = np.bincount(truth * len(classes) + encrypted, minlength=len(classes) ** 2)
+    confusion = confusion.reshape(len(classes), -1)
     return Evaluation(
         rows=len(truth),
         folds=folds,
@@ -90,10 +93,18 @@ def evaluate(
         disagreements=int((encrypted != plain).sum()),
         integer_disagreements=int((encrypted != integer).sum()),
         classes=classes,
-        confusion=confusion.reshape(len(classes), -1).tolist(),
+        confusion=confusion.tolist(),
+        precision=_shares(confusion.diagonal(), confusion.sum(axis=0)),
+        recall=_shares(confusion.diagonal(), confusion.sum(axis=1)),
         encrypted_seconds=seconds,
         encrypted_bytes=traffic,
     )
+
+
+def _shares(parts: Indexes, totals: Indexes) -> list[float | None]:
+    return [
+        part / total if total else None for part, total in zip(parts.tolist(), totals.tolist(), strict=True)
+    ]
 
 
 def _ordered(labels: set[Any]) -> list[Any]:

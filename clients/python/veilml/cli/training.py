@@ -1,5 +1,6 @@
 """train and evaluate."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from veilml.cli import files, options, output
+from veilml.cli.shares import share
 from veilml_core.errors import Reason, VeilError
 
 if TYPE_CHECKING:
@@ -20,7 +22,21 @@ if TYPE_CHECKING:
 MATRIX_CLASSES = 12  # a wider confusion matrix fits no terminal
 SHOWN_CONFUSIONS = 8
 SHOWN_COLUMNS = 8
-KIND_NAMES = {"number": "Numbers", "category": "Categories", "text": "Text"}
+KIND_NAMES = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text"}
+
+
+def _parse_priors(ctx: click.Context, _: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """Named shares, or bare ones in the classes' sorted order. A class's name may hold a comma."""
+    text = ",".join(texts)
+    try:
+        if "=" not in text:
+            return text if text in ("", "equal", "uniform") else list(map(share, text.split(",")))
+        *parts, rest = re.split(r"=([^,=]*)(?:,|$)", text)
+        if not rest:
+            return dict(zip(parts[::2], map(share, parts[1::2]), strict=True))
+    except ValueError:
+        pass
+    raise click.BadParameter(f"{text!r} is not like spam=0.1,ham=0.9, or equal.")
 
 
 def training_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -30,10 +46,29 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
     decorators = [
         click.argument("table"),
         click.option("--label", required=True, metavar="COL", help="The column to predict."),
+        click.option(
+            "--kind",
+            type=click.Choice(["naive-bayes", "logistic"], case_sensitive=False),
+            help="Naive Bayes, which is the default, or logistic regression.",
+        ),
+        click.option(
+            "--priors",
+            "--prior",
+            multiple=True,
+            callback=_parse_priors,
+            metavar="CLASS=SHARE,...",
+            help="How common each class is where the model is used, or equal. By default, as in TABLE.",
+        ),
         repeatable("--ignore", "Leave this column out."),
         repeatable("--categorical", "Take this column's numbers as categories."),
         repeatable("--text", "Count the words of this column, as a spam filter does."),
         click.option("--max-words", type=click.IntRange(1), metavar="N", help="Keep the N commonest words."),
+        click.option(
+            "--min-word-rows",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Leave out words found in fewer rows. By default 3, or 1 in a table of under 200 rows.",
+        ),
         repeatable("--as-category", "A spelling of missing, such as NA, that is a category here.", "VALUE"),
         files.range_option,
         files.table_options,
@@ -60,9 +95,9 @@ def _read(table: str, reading: dict[str, Any], training: dict[str, Any]) -> "Tra
 @training_options
 @options.json_option
 def train(table: str, path: str | None, reading: dict[str, Any], as_json: bool, **training: Any) -> None:
-    """Fit a naive Bayes model to TABLE, which is CSV, xlsx, Parquet or - for standard input.
+    """Fit a model to TABLE, which is CSV, xlsx, Parquet or - for standard input.
 
-    Columns of numbers become Gaussian features, and the others categorical ones. Nothing leaves this machine.
+    Columns of numbers or dates count as numbers, and the others as categories. Nothing leaves this machine.
     """
     path = path or f"{'model' if table == '-' else Path(table).stem}.json"
     files.check_replaceable(path, table)
@@ -82,10 +117,7 @@ def train(table: str, path: str | None, reading: dict[str, Any], as_json: bool, 
 
 
 def _vocabulary_size(model: "Model") -> int:
-    from veilml.model.features import Linear
-    from veilml.schema.quantities import Text
-
-    return sum(len(f.input) for f in model.features if isinstance(f, Linear) and isinstance(f.input, Text))
+    return sum(feature.words for feature in model.features)
 
 
 def _some(names: list[str]) -> str:
@@ -155,6 +187,12 @@ def _show(result: "Evaluation") -> None:
         ]
     )
     names = list(map(str, result.classes))
+    output.heading("Each class, by the encrypted labels", spaced=True)
+    by_class = [
+        [name, sum(counts), *("-" if rate is None else f"{rate:.4f}" for rate in rates)]
+        for name, counts, *rates in zip(names, result.confusion, result.precision, result.recall, strict=True)
+    ]
+    output.table(["Class", "Rows", "Precision", "Recall"], by_class, numeric=[1, 2, 3])
     if len(names) <= MATRIX_CLASSES:
         output.heading("True class (down) by encrypted label (across)", spaced=True)
         rows = [[name, *counts] for name, counts in zip(names, result.confusion, strict=True)]

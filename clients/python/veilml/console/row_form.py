@@ -6,7 +6,7 @@ from typing import Any
 from veilml.console.forms import Form, fingerprint
 from veilml.schema import Schema
 from veilml.schema.choices import Category
-from veilml.schema.disclosure import Field
+from veilml.schema.inputs import Field
 from veilml.tables import CellError, open_table
 from veilml.tables.cells import shown, typed
 from veilml_core.errors import InputError

@@ -3,6 +3,7 @@
 A constant is a plain Python value, and None is a missing one.
 """
 
+import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +13,25 @@ import numpy as np
 
 from veilml.importers import folding
 from veilml.schema import formula
-from veilml.schema.choices import Bins, Category, Source
+from veilml.schema.choices import Bins, Category
 from veilml.schema.document import Floats, Value
 from veilml.schema.formula import Formula
+from veilml.schema.source import Source
 from veilml_core.errors import InputError
 
 UNLISTED = object()  # a category that the model never names
+
+
+@dataclass(frozen=True)
+class Hint:
+    """What a pipeline knows of a value in training, in the units of its formula before any scaling."""
+
+    typical: tuple[float, float]  # a centre and a deviation
+    extent: tuple[float, float] | None = None  # no training value lay outside
+    bounds: tuple[float, float] | None = None  # no value at all can lie outside
+
+    def for_slope(self) -> dict[str, Any]:
+        return {"typical": self.typical, "extent": self.extent, "range": self.bounds}
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,13 @@ class Open:
     valid: tuple[float, float] | None = None
     known: tuple[Value, ...] = ()
     takes_any: bool = False  # the source says that a value it never names is no error
+    hint: Hint | None = None
+    is_single: bool = False  # the source worked it out in float32
+
+    @property
+    def filled_formula(self) -> Formula:
+        """With the imputed value written in, which makes it part of the schema."""
+        return self.formula if self.if_missing is None else ["fill", self.formula, as_number(self.if_missing)]
 
     def source(self, formula: Formula) -> Source:
         return Source(formula, self.missing_values, self.valid)
@@ -46,8 +67,27 @@ class Listed:
 Derived = Any  # Open, Listed or a constant
 
 
-def unsupported(what: str) -> InputError:
-    return InputError(f"{what} is not supported.", "docs/models.md lists what is.")
+def unsupported(what: str, way_forward: str = "docs/models.md lists what is.") -> InputError:
+    return InputError(f"{what} is not supported.", way_forward)
+
+
+def is_bare_column(value: Derived) -> bool:
+    return isinstance(value, Open) and isinstance(value.formula, str) and value == Open(value.formula)
+
+
+def identity_of(public: Category | Bins | Source) -> str:
+    """A key that equal inputs share."""
+    return json.dumps(public.to_json(), default=lambda output: [id(output.derivation), output.index])
+
+
+def hinted(value: Open, centre: float, deviation: float, reach: float) -> Open:
+    """Note the value's centre and deviation in training, and that it lay within `reach` of that centre."""
+    _, a, b = folding.peel(value.formula)
+    centre, deviation, reach = (centre - b) / a, deviation / abs(a), reach / abs(a)
+    if not (math.isfinite(centre + deviation + reach) and deviation > 0):  # as of a column that was empty
+        return value
+    bounds = value.hint.bounds if value.hint else None
+    return replace(value, hint=Hint((centre, deviation), (centre - reach, centre + reach), bounds))
 
 
 def as_number(value: Any) -> float | None:
@@ -83,20 +123,35 @@ def calculate(build: Callable[..., Formula], *operands: Derived) -> Derived:
     opened = [operand for operand in operands if isinstance(operand, Open)]
     if not opened or any(isinstance(operand, Listed) for operand in operands):
         return transform(lambda *values: _constant(build(*map(as_number, values))), *operands)
-    result = build(*(o.formula if isinstance(o, Open) else as_number(o) for o in operands))
-    formula.check(result)
     markers = opened[0].missing_values
     if any(set(operand.missing_values) != set(markers) for operand in opened):
         raise unsupported("A derived field of columns with different markers of a missing value")
-    if len(formula.columns_of(result)) > 1:
-        if any(operand.if_missing is not None for operand in opened):
-            raise unsupported("A replacement for missing values in a field that is combined with another")
-        return Open(result, markers)
+    if not _go_missing_together(
+        opened, build(*(0.0 if isinstance(o, Open) else as_number(o) for o in operands))
+    ):
+        result = build(*(o.filled_formula if isinstance(o, Open) else as_number(o) for o in operands))
+        formula.check(result)
+        return Open(result, markers, valid=opened[0].valid if len(formula.columns_of(result)) == 1 else None)
+    result = build(*(o.formula if isinstance(o, Open) else as_number(o) for o in operands))
+    formula.check(result)
     if_missing = _constant(build(*(as_number(o.if_missing if isinstance(o, Open) else o) for o in operands)))
-    own_part = build(*(0.0 if isinstance(o, Open) else o for o in operands))
-    if if_missing is not None and formula.holds_null(own_part):
-        raise unsupported("A derived field that makes new missing values after a replacement")
-    return Open(result, markers, if_missing, opened[0].valid)
+    first = opened[0]
+    hint = first.hint if folding.peel(result)[0] == folding.peel(first.formula)[0] else None
+    return Open(result, markers, if_missing, first.valid, hint=hint, is_single=first.is_single)
+
+
+def _go_missing_together(opened: list[Open], step: Formula) -> bool:
+    """Whether the step's result is missing exactly where its operands all are.
+
+    Only then can their imputed values stay out of the formula, as one imputed value of the result.
+    """
+    if formula.holds_null(step) or "fill" in formula.operators_of(step):
+        return False
+    formulas = [operand.formula for operand in opened]
+    if all(other == formulas[0] for other in formulas):
+        return True
+    is_simple = not any(formula.holds_null(f) or "fill" in formula.operators_of(f) for f in formulas)
+    return is_simple and len({name for f in formulas for name in formula.columns_of(f)}) == 1
 
 
 def fill(value: Derived, replacement: Any) -> Derived:
@@ -119,10 +174,21 @@ def discretise(value: Derived, edges: Floats, outcomes: Sequence[Any]) -> Derive
         return transform(outcome, value)
     source, starts = value.source(value.formula), np.unique(edges)
     samples = np.append(-np.inf, starts)
-    if not source.is_column and len(source.columns) == 1 and folding.is_monotone(value.formula):
+    is_of_one_column = len(source.columns) == 1 and not source.derivations
+    if not source.is_column and is_of_one_column and folding.is_monotone(value.formula):
+        value = _in_single_precision(value) if value.is_single else value
         source, starts = replace(source, formula=source.columns[0]), folding.crossings(value.formula, starts)
         samples = folding.at(value.formula, np.append(-folding.FURTHEST, starts))
     return Listed(Bins(source, tuple(starts.tolist())), tuple(map(outcome, [value.if_missing, *samples])))
+
+
+def _in_single_precision(value: Open) -> Open:
+    """Rounding decides the bin of a value that lies on an edge, as many do."""
+    rounded, if_missing = folding.in_single_precision(value.formula), as_number(value.if_missing)
+    inner, a, b = folding.peel(value.formula)
+    if if_missing is not None and isinstance(inner, str):
+        if_missing = float(folding.at(rounded, np.array((if_missing - b) / a)))
+    return replace(value, formula=rounded, if_missing=if_missing)
 
 
 def listed(value: Derived, wanted: Iterable[Any], *, takes_any: bool = False) -> Derived:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from veilml.model.bisection import first_passing
 from veilml.schema.document import Floats
 from veilml.schema.formula import Formula, evaluate
 
@@ -43,7 +44,7 @@ def _slopes(formula: Formula) -> tuple[float, float] | None:
     if inner is not formula:
         slopes = _slopes(inner)
         return slopes and (min(a * slopes[0], a * slopes[1]), max(a * slopes[0], a * slopes[1]))
-    if formula is None or formula[0] not in ("abs", "+", "-", "min", "max"):
+    if not isinstance(formula, list) or formula[0] not in ("abs", "+", "-", "min", "max"):
         return None
     match formula[0], *map(_slopes, formula[1:]):
         case "abs", (low, high):
@@ -68,21 +69,20 @@ def is_monotone(formula: Formula) -> bool:
 
 
 def at(formula: Formula, values: Floats) -> Floats:
-    return evaluate(formula, lambda _: values)
+    return evaluate(formula, lambda _: values, {})
 
 
 def crossings(formula: Formula, edges: Floats) -> Floats:
-    """The floats at which a monotone formula first passes an edge, by bisection over all floats in order."""
+    """The floats at which a monotone formula first passes an edge."""
+    start, end = (at(formula, np.full(len(edges), x)) >= edges for x in (-FURTHEST, FURTHEST))
+    found = first_passing(lambda values: (at(formula, values) >= edges) != start, len(edges), FURTHEST)
+    return np.unique(found[start != end])
 
-    def floats(ranks: np.ndarray) -> Floats:
-        return np.copysign(np.abs(ranks).view(np.float64), ranks)
 
-    high = np.full(len(edges), FURTHEST).view(np.int64)
-    low = -high
-    start = at(formula, floats(low)) >= edges
-    crosses = start != (at(formula, floats(high)) >= edges)
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        passed = (at(formula, floats(middle)) >= edges) != start
-        low, high = np.where(passed, low, middle), np.where(passed, middle, high)
-    return np.unique(floats(high)[crosses])
+def in_single_precision(formula: Formula) -> Formula:
+    """The same steps, with every value and constant rounded as in an array of float32."""
+    if _is_constant(formula):
+        return float(np.float32(formula))
+    if isinstance(formula, list):
+        return ["float32", [formula[0], *map(in_single_precision, formula[1:])]]
+    return ["float32", formula]

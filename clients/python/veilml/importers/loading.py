@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-from veilml.model import json_format
-from veilml.model.features import Feature, Gaussian, Linear, Poisson
-from veilml.model.model import Model
+from veilml.model import Model, json_format
+from veilml.model.features import Declared
 from veilml.paths import path_in_errors
 from veilml.schema import grids
-from veilml.schema.quantities import Counts, Text
+from veilml.tables.formats import other_format
 from veilml_core.errors import InputError, Reason
 
 MAX_JSON_BYTES = 256 << 20
@@ -33,11 +31,14 @@ def load_model(
     max_count: float | None = None,
     fractional: bool | None = None,
     density_floor: float | None = None,
+    rows: Any = None,
+    unknown: str = "error",
 ) -> Model:
     """Read a JSON or PMML file, or convert a fitted scikit-learn estimator or Pipeline.
 
-    `columns` names the inputs of an estimator that was fitted without names. `ranges` declares the public
-    range of Gaussian and Poisson columns. `max_count` and `fractional` say what counts may be.
+    `columns` names the inputs of an estimator that was fitted without names. `ranges` declares the range
+    of numeric columns, and `rows` are examples that the other ranges must cover, with room to spare.
+    `max_count` says how large counts may be, and `fractional` that they and other numbers need not be whole.
     `density_floor` replaces PMML's threshold under densities; 0 turns it off.
     """
     if density_floor is not None and not 0 <= density_floor < 1:
@@ -58,54 +59,28 @@ def load_model(
 
             model = parse(data, os.path.basename(source), density_floor)
         else:
-            model = json_format.parse(data, os.path.basename(source))
+            model = Model(**json_format.parse(data, os.path.basename(source)))
+    if rows is not None:
+        model = _covering(model, rows, unknown)
     if not ranges and max_count is None and fractional is None and density_floor is None:
         return model
-    features = _with_ranges(model.features, ranges or {})
-    for n, feature in enumerate(features):
-        if isinstance(feature, Linear):
-            features[n] = _with_counts(feature, max_count, fractional)
-        elif isinstance(feature, Gaussian | Poisson) and density_floor is not None and not is_pmml:
-            features[n] = replace(feature, floor=density_floor)
-    return Model(
-        model.classes,
-        model.log_priors,
-        features,
-        columns=model.columns,
-        label=model.label,
-        reference=model.reference,
-    )
-
-
-def _with_counts(feature: Linear, max_count: float | None, fractional: bool | None) -> Linear:
-    block = feature.input
-    if isinstance(block, Counts):
-        limit = block.limit if max_count is None else max_count
-        block = Counts(block.columns, limit, block.fractional if fractional is None else bool(fractional))
-    elif isinstance(block, Text) and max_count is not None:
-        block = replace(block, limit=int(max_count))
-    return replace(feature, input=block)
-
-
-def _with_ranges(features: Sequence[Feature], ranges: Mapping[str, tuple[float, float]]) -> list[Feature]:
-    changed, left = list(features), dict(ranges)
-    for n, feature in enumerate(features):
-        if isinstance(feature, Gaussian | Poisson) and feature.source.is_column:
-            name = feature.columns[0]
-            if name in ranges:
-                try:
-                    low, high = map(float, ranges[name])
-                except (TypeError, ValueError):
-                    raise InputError(f"The range of {name!r} must be two numbers, low and high.") from None
-                grids.check_range(low, high, name)
-                changed[n] = replace(feature, range=(low, high))
-                left.pop(name, None)
-    if left:
+    spans = {name: grids.declared_range(span, name) for name, span in (ranges or {}).items()}
+    ranged = {feature.ranged_column for feature in model.features}
+    if stray := [name for name in spans if name not in ranged]:
         raise InputError(
-            f"A range is declared for {next(iter(left))!r}, which is no Gaussian or Poisson column here.",
-            "Check the name. Counts take max_count.",
+            f"A range is declared for {stray[0]!r}, which this model does not take as a plain number.",
+            "Check the name. Counts take max_count; categories, bins and derived fields take no range.",
         )
-    return changed
+    declared = Declared(spans, max_count, fractional, None if is_pmml else density_floor)
+    return model.changed(features=[feature.with_declared(declared) for feature in model.features])
+
+
+def _covering(model: Model, rows: Any, unknown: str) -> Model:
+    features = list(model.features)
+    for batch in model.batches(rows):
+        pairs = zip(features, model.read(batch, unknown), strict=True)
+        features = [feature.covering(values) for feature, values in pairs]
+    return model.changed(features=features)
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[bytes, bool]:
@@ -132,7 +107,11 @@ def _read(path: str | os.PathLike[str]) -> tuple[bytes, bool]:
     if not data or data.isspace():
         raise InputError(f"{name} is empty.")
     if opening not in b"{[<" and not name.lower().endswith(".json"):
-        raise InputError(
-            f"{name} is neither JSON nor PMML.", "To make a model of a table, run `veilml train`."
+        what = (
+            f"{other}, not JSON or PMML" if (other := other_format(data[:4096])) else "neither JSON nor PMML"
         )
+        hint = (
+            "To make a model of a table, run `veilml train`. In Python, load_model takes a fitted estimator."
+        )
+        raise InputError(f"{name} is {what}.", hint)
     return data, is_xml

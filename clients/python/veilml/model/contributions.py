@@ -4,23 +4,23 @@ Every class is rounded on its own before class 0 is subtracted, so equal logs gi
 """
 
 import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml.model.features import Feature, Gaussian, Linear, Lookup, Poisson, finite_part, zero_factors
-from veilml.schema import grids
-from veilml.schema.choices import Window
+from veilml.model.logs import finite_part, zero_factors
 from veilml.schema.document import Floats
-from veilml.schema.quantities import WORD_LIMIT, Counts, Number
-from veilml.schema.schema import Input
+from veilml.schema.inputs import Block
+from veilml.schema.reals import Number
 
 Integers = NDArray[np.object_]
 _to_int: Any = np.frompyfunc(int, 1, 1)
-_GUARD = 128  # fraction bits of a Gaussian's curvature
-_MEAN_GUARD = 40  # and of its mean
-_TYPICAL_WORDS = 64
+_GUARD = 128  # fraction bits of a coefficient, before it is rounded into the table
+_CENTRE_GUARD = 40  # and of a position on the grid
+_ROUNDING = 1 / 6  # the mean square of the difference of two roundings
 
 
 def _integers(values: Floats) -> Integers:
@@ -28,21 +28,17 @@ def _integers(values: Floats) -> Integers:
     return rounded.astype(np.int64).astype(object) if np.abs(rounded).max() < 2**62 else _to_int(rounded)
 
 
-def scaled(logs: Floats, scale: float, floor: int) -> Integers:
+def _rounded_shift(values: Any, bits: int) -> Any:
+    return (values + (1 << bits - 1)) >> bits
+
+
+def _scaled(logs: Floats, scale: float, zero_penalty: int) -> Integers:
     integers = _integers(finite_part(logs) * scale)
-    integers[logs == -np.inf] = -floor
+    integers[logs == -np.inf] = -zero_penalty
     return integers
 
 
-def _spread(lines: Floats, counts: float = 1.0) -> float:
-    """The most that two classes can differ by, when each line is taken 0 to `counts` times."""
-    if lines.shape[1] == 2:
-        differences = lines[:, 1] - lines[:, 0]
-        return counts * float(max(differences.clip(min=0).sum(), -differences.clip(max=0).sum()))
-    return counts * float(np.ptp(lines, axis=1).sum())
-
-
-class Contribution:
+class Contribution(ABC):
     """`span` bounds the difference of two classes' finite scores, and `zeros` that of their zero factors.
 
     `worst` bounds the rounding error of such a difference, and `typical` is its usual square, both in
@@ -51,112 +47,154 @@ class Contribution:
 
     span = zeros = worst = typical = blur = 0.0
 
-    def lines(self, scale: float, floor: int) -> tuple[Integers, Integers]:
-        """What the term adds to the bias, and its own lines."""
-        raise NotImplementedError
+    @abstractmethod
+    def lines(self, scale: float, zero_penalty: int) -> tuple[Integers, Integers]:
+        """What it adds to the bias, and its own lines, at `scale` units for each nat."""
 
     def _cover(self, table: Floats) -> None:
         self.span = max(self.span, float(np.ptp(finite_part(table), axis=1).max()))
         self.zeros = float(np.ptp(zero_factors(table), axis=1).max())
 
 
-class Entries(Contribution):
+class Picked(Contribution):
+    """A row picks one line of a table."""
+
     def __init__(self, table: Floats) -> None:
         self._table = table
         self._cover(table)
-        self.worst, self.typical = 1.0, 1 / 6
+        self.worst, self.typical = 1.0, _ROUNDING
 
-    def lines(self, scale: float, floor: int) -> tuple[Integers, Integers]:
-        table = scaled(self._table, scale, floor)
+    def lines(self, scale: float, zero_penalty: int) -> tuple[Integers, Integers]:
+        table = _scaled(self._table, scale, zero_penalty)
         return table[0], table[1:] - table[0]
 
 
+def _largest_difference(lines: Floats, block: Block) -> float:
+    """The most that two classes can differ by, when the block's numbers multiply the lines."""
+    if lines.shape[1] == 2:
+        differences = lines[:, 1] - lines[:, 0]
+        total = max(differences.clip(min=0).sum(), -differences.clip(max=0).sum())
+    else:
+        total = np.ptp(lines, axis=1).sum()
+    if not block.length_bound or not total:
+        return block.largest * float(total)
+    # Cauchy and Schwarz: at most the row's length times the distance between two classes' columns.
+    relative = (lines - lines[:, :1]) / total
+    products = relative.T @ relative
+    squared_distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    return float(total) * min(block.largest, block.length_bound * math.sqrt(squared_distances.max()))
+
+
 class Products(Contribution):
-    def __init__(self, feature: Linear) -> None:
-        block = feature.input
-        self._step = step = block.step if isinstance(block, Counts) else 1.0
-        self._logs = feature.logs
-        self._absent = np.zeros((1, feature.logs.shape[1])) if feature.absent is None else feature.absent
-        most = math.ceil(block.limit / step)
-        if feature.absent is None:
-            self.span = _spread(finite_part(self._logs), most * step)
-            self.zeros = _spread(zero_factors(self._logs), most)
-            usual = _TYPICAL_WORDS if most <= WORD_LIMIT else len(block) * (most / 1024) ** 2
+    """Each number of a block multiplies its line. A flag that is off adds its line of `absent`, if given.
+
+    A usual row has numbers whose squares sum to `usual_square`, of which `usual_rounded` were rounded.
+    """
+
+    def __init__(
+        self, block: Block, logs: Floats, absent: Floats | None, usual_square: float, usual_rounded: int
+    ) -> None:
+        self._step, self._logs = block.step, logs
+        self._absent = np.zeros((1, logs.shape[1])) if absent is None else absent
+        if absent is None:
+            self.span = _largest_difference(finite_part(logs), block) * block.step
+            self.zeros = _largest_difference(zero_factors(logs), block)
         else:
             self.span, self.zeros = (
-                float(np.maximum(np.ptp(part(self._logs), axis=1), np.ptp(part(self._absent), axis=1)).sum())
+                float(np.maximum(np.ptp(part(logs), axis=1), np.ptp(part(absent), axis=1)).sum())
                 for part in (finite_part, zero_factors)
             )
-            usual = len(block)
-        self.worst, self.typical = float(most * len(block)), usual / 6
-        if isinstance(block, Counts) and block.fractional:
-            spreads = np.ptp(finite_part(self._logs), axis=1)
-            self.blur = step**2 / 12 * float(np.mean(spreads**2)) * min(len(block), _TYPICAL_WORDS)
+        self.worst = float(block.largest * len(block))
+        if block.length_bound and absent is None:
+            self.worst = min(self.worst, block.length_bound * math.sqrt(len(block)))
+        self.typical = usual_square * _ROUNDING
+        spreads = np.ptp(finite_part(logs), axis=1)
+        if usual_rounded and spreads.any():
+            self.blur = block.step**2 / 12 * float(np.mean(spreads[spreads > 0] ** 2)) * usual_rounded
 
-    def lines(self, scale: float, floor: int) -> tuple[Integers, Integers]:
-        absent = scaled(self._absent, scale, floor)
-        return absent.sum(axis=0), scaled(self._logs, scale * self._step, floor) - absent
+    def lines(self, scale: float, zero_penalty: int) -> tuple[Integers, Integers]:
+        absent = _scaled(self._absent, scale, zero_penalty)
+        return absent.sum(axis=0), _scaled(self._logs, scale * self._step, zero_penalty) - absent
+
+
+@dataclass(frozen=True, repr=False)
+class Parabola:
+    """Each class's score at x is height + slope * (x - centre) - curvature * (x - centre)^2."""
+
+    height: Floats
+    slope: Floats
+    curvature: Floats
+    centre: Floats
+    deviation: float  # how far from the centre x usually lies
 
 
 class Polynomial(Contribution):
-    """The score at grid position u is peak + slope * u - curvature * (u - mean)^2."""
+    """A parabola over a number's grid, whose positions u the row sends with their squares."""
 
-    def __init__(self, feature: Gaussian | Poisson, number: Number, wide: bool) -> None:
-        origin, step = number.grid(wide)
-        self._precision = precision = grids.precision(wide)
-        nothing = np.zeros_like(feature.mean)
-        self._missing = nothing if feature.missing is None else feature.missing
-        if isinstance(feature, Gaussian):
-            self._peak, self._slope = feature.peak, nothing
-            self._curvature, self._mean = (step / feature.deviation) ** 2 / 2, (feature.mean - origin) / step
-        else:
-            self._peak, self._slope = feature.unfloored(np.array([origin])), step * np.log(feature.mean)
-            self._curvature = self._mean = nothing
-        reach = (number.high - number.low) / step / 2 + 2
+    def __init__(self, number: Number, parabola: Parabola, missing: Floats | None) -> None:
+        self._number, step = number, number.step
+        self._missing = np.zeros_like(parabola.height) if missing is None else missing
+        self._height, self._centre = parabola.height, (parabola.centre - number.origin) / step
+        self._slope, self._curvature = parabola.slope * step, parabola.curvature * step * step
+        reach, dropped = (number.high - number.low) / step / 2 + 2, number.precision.dropped
+        self._cover(self._missing[None])
+        if not (np.ptp(self._curvature) or np.ptp(self._centre) or np.ptp(self._slope)):
+            self._slope = self._curvature = self._centre = np.zeros_like(
+                self._centre
+            )  # all classes share them
+            self._cover(np.array([self._height, self._missing]))
+            self.worst, self.typical = 1.0, _ROUNDING
+            return
         powers = np.array(
             [
-                self._peak - self._curvature * self._mean**2,
-                (self._slope + 2 * self._curvature * self._mean) * reach,
-                self._curvature * (reach**2 + 2**precision.dropped),
+                self._height - self._slope * self._centre - self._curvature * self._centre**2,
+                (self._slope + 2 * self._curvature * self._centre) * reach,
+                self._curvature * (reach**2 + 2**dropped),
             ]
         )
-        alike = not (np.ptp(self._curvature) or np.ptp(self._mean))
-        noise = 0.0 if alike else float(np.abs(powers).max()) * 2.0**-46  # of the floats in `powers`
-        self.span = float(np.ptp(powers, axis=1).sum()) + noise
-        self._cover(self._missing[None])
-        self.worst = float(sum(1 << bits for bits in precision.numbers))
-        self.typical = sum(4.0**bits for bits in precision.numbers) / 18
-        if isinstance(feature, Gaussian) and not alike:
-            tightest = float(self._curvature.max())
-            square_error = tightest + float(np.ptp(self._curvature)) * 2**precision.dropped / 4
-            self.blur = tightest + square_error * square_error
+        float_noise = float(np.abs(powers).max()) * 2.0**-46
+        self.span = max(self.span, float(np.ptp(powers, axis=1).sum()) + float_noise)
+        self._estimate_errors(reach + float(np.abs(self._centre).max()), parabola.deviation / step)
 
-    def lines(self, scale: float, floor: int) -> tuple[Integers, Integers]:
-        precision, shift = self._precision, _GUARD + 2 * _MEAN_GUARD
-        curvature = _integers(self._curvature * scale * 2.0**_GUARD)
-        mean = _integers(self._mean * 2.0**_MEAN_GUARD)
-        linear = (_integers(self._slope * scale * 2.0**_GUARD) << 2 * _MEAN_GUARD) + (
-            curvature * mean << _MEAN_GUARD + 1
-        )
-        square = -curvature << 2 * _MEAN_GUARD + precision.dropped
-        peak = _integers(self._peak * scale) << shift
-        exact: list[Any] = [peak - curvature * mean * mean - (linear << precision.bits - 1)]
-        exact += [linear << grids.LIMB_BITS * limb for limb in range(len(precision.linear))]
-        exact += [square << grids.LIMB_BITS * limb for limb in range(len(precision.square))]
-        lines = np.array(exact, dtype=object) + (1 << shift - 1) >> shift
-        missing = scaled(self._missing, scale, floor)
+    def _estimate_errors(self, furthest: float, usual: float) -> None:
+        """`furthest` and `usual` are distances from a class's centre, in steps of the grid."""
+        precision = self._number.precision
+        self.worst, self.typical = 2.0, _ROUNDING
+        parts = [(precision.bits, furthest, usual)]
+        if precision.square_bits:
+            unit = 2.0**precision.dropped
+            parts.append((precision.square_bits, furthest * furthest / unit + 1, 2 * usual * usual / unit))
+        for bits, largest, ordinary in parts:
+            *lower, (top_start, _) = precision.limbs(bits)
+            self.worst += largest / 2**top_start + sum(2.0**length for _, length in lower)
+            top = ordinary / 2**top_start
+            self.typical += (top * top + sum(4.0**length / 3 for _, length in lower)) * _ROUNDING
+        if not self._number.whole:
+            tightest, slopes = float(self._curvature.max()), float(np.ptp(self._slope))
+            square_error = tightest + float(np.ptp(self._curvature)) * 2**precision.dropped / math.sqrt(12)
+            self.blur = tightest / 3 + square_error * square_error + slopes * slopes / 12
+
+    def lines(self, scale: float, zero_penalty: int) -> tuple[Integers, Integers]:
+        """Each coefficient follows from the rounded ones before it, so errors vanish at a centre."""
+        precision = self._number.precision
+        centre = _integers(self._centre * 2.0**_CENTRE_GUARD)
+        square_starts = [start + precision.dropped for start, _ in precision.limbs(precision.square_bits)]
+        position_starts = [start for start, _ in precision.limbs(precision.bits)]
+        square = _representable(-_integers(self._curvature * scale * 2.0**_GUARD), square_starts)
+        slope = _integers(self._slope * scale * 2.0**_GUARD)
+        linear = _representable(slope - (2 * square * centre >> _CENTRE_GUARD), position_starts)
+        at_centre = (linear * centre >> _CENTRE_GUARD) + (square * centre * centre >> 2 * _CENTRE_GUARD)
+        constant = (_integers(self._height * scale) << _GUARD) - at_centre - (linear << precision.bits - 1)
+        exact = [constant, *(linear << at for at in position_starts), *(square << at for at in square_starts)]
+        lines = _rounded_shift(np.array(exact, dtype=object), _GUARD)
+        if self._number.required:
+            return lines[0], lines[1:]
+        missing = _scaled(self._missing, scale, zero_penalty)
         lines[0] -= missing
         return missing, lines
 
 
-def contribution_of(feature: Feature, public: Input, wide: bool) -> Contribution:
-    if isinstance(feature, Lookup):
-        return Entries(feature.table)
-    if isinstance(feature, Linear):
-        return Products(feature)
-    if isinstance(public, Number):
-        return Polynomial(feature, public, wide)
-    assert isinstance(public, Window)
-    table = feature.logs_at(np.append(np.nan, public.low + public.step * np.arange(1, public.entries)))
-    table[1] = math.log(feature.floor)
-    return Entries(table)
+def _representable(coefficient: Integers, limb_starts: list[int]) -> Integers:
+    """The nearest coefficient for which the top limb's line is a whole number."""
+    fraction_bits = _GUARD - max(limb_starts, default=0)
+    return _rounded_shift(coefficient, fraction_bits) << fraction_bits

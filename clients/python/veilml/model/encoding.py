@@ -1,99 +1,165 @@
-"""From a float model to an integer table: narrow where that is accurate, else wide."""
+"""From a float model to an integer table, with the fewest lines and bits that keep its labels."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
-from veilml.model.contributions import Contribution, Entries, contribution_of
+from veilml.model.bands import TIE
+from veilml.model.contributions import Integers, Picked
+from veilml.model.features.base import FINEST, Resolution, Whole
+from veilml.model.features.densities import SPIKE_CURVATURE
 from veilml.model.integer import IntegerModel
-from veilml.model.ranges import public_inputs
-from veilml.schema.choices import Choice, Window
-from veilml.schema.quantities import WORD_LIMIT, Block, Counts, Number
-from veilml.schema.schema import Input, Schema
+from veilml.model.scoring import FloatModel
+from veilml.schema import Schema
+from veilml.schema.choices import Window
+from veilml.schema.inputs import Choice
 from veilml_core.errors import InputError
+from veilml_core.shape import MAX_WIDTH
 
-if TYPE_CHECKING:
-    from veilml.model.model import Model
-
-TIE = 2.0**-36  # scores this close differ by float noise alone, so the earlier class wins
-MAX_ERROR = 2.0**-11  # nats; about one row in 5,000 is this close to a tie in a very mixed population
+# Comparing costs one step for each 5 bits, and a score of over 64 bits takes two machine words.
+NARROW_WIDTHS = (*range(22, 64, 5), 64)
+WIDE_WIDTHS = tuple(range(72, MAX_WIDTH + 1, 8))
+MAX_CHOICE_ERROR = 2.0**-11  # nats
 MAX_DISAGREEMENT = 1 / 5000
 MAX_WINDOW_DISAGREEMENT = 1 / 1000  # a finer window costs every session, so it takes more to ask for one
 REFUSED_DISAGREEMENT = 1 / 100
 _HARMLESS = 2.0**-16  # nats
 
 
-def width_of(inputs: Sequence[Input], wide: bool) -> int:
-    if wide:
-        return 64 if all(isinstance(public, Choice) for public in inputs) else 128
-    blocks = [public for public in inputs if isinstance(public, Block)]
-    if any(isinstance(public, Number) for public in inputs) or any(
-        block.limit > WORD_LIMIT or (isinstance(block, Counts) and block.fractional) for block in blocks
-    ):
-        return 64
-    # The range of a sum grows with its terms, and its rounding error with about their square root.
-    terms = len(inputs) + sum(len(block) for block in blocks if block.limit == 1)
-    counts = sum(len(block) * block.limit for block in blocks)
-    bits = max(16 + 1.7 * math.log2(terms), 15.5 + math.log2(counts + 1), 22)
-    return min(64, 2 + 5 * math.ceil((bits - 2) / 5))  # comparing costs one step for each 5 bits
-
-
 class _Plan:
-    """One precision for one model, at the largest scale at which no row's scores can wrap."""
+    """A model's inputs and table lines at one resolution, before a width is chosen."""
 
-    def __init__(self, model: "Model", wide: bool) -> None:
-        inputs = public_inputs(model.features, wide)
-        width = width_of(inputs, wide)
+    def __init__(self, model: FloatModel, resolution: Resolution) -> None:
         self._model = model
-        self.schema = Schema(model.classes, model.columns, inputs, wide=wide, width=width, label=model.label)
-        self._terms: list[Contribution] = [Entries(model.log_priors[None])]
         with np.errstate(over="ignore", invalid="ignore"):
-            self._terms += [
-                contribution_of(model.features[n], inputs[n], wide) for n in self.schema.line_order
-            ]
-        classes = len(model.classes)
-        span = sum(term.span for term in self._terms) * (1 + 2.0**-30) + classes * TIE
-        worst = math.ceil(sum(term.worst for term in self._terms))
-        # One zero factor outweighs any finite difference, and each further one needs as much room again.
-        self._floor = ((1 << width - 1) - 1) // (math.ceil(sum(term.zeros for term in self._terms)) + 1)
-        self._scale = (self._floor - 1 - worst) / span
-        self._tie = 0
-        if self._scale * _HARMLESS > classes * worst:  # then rounding need never break an exact tie
-            self._tie = worst
-            self._scale = (self._floor - 1 - classes * worst) / span
-        if self._scale > 2**40:  # with bits to spare, a power of two scales floats exactly
-            self._scale = math.ldexp(0.5, math.frexp(self._scale)[1])
-        self.error = math.inf
-        if self._scale > 1:
-            rounding = sum(term.typical for term in self._terms) / self._scale**2
-            self.error = math.sqrt(rounding + sum(term.blur for term in self._terms))
+            self.inputs, self._own = zip(*(f.encoded(resolution) for f in model.features), strict=True)
+        self._priors = Picked(model.log_priors[None])
+        parts = [self._priors, *self._own]
+        self._classes = len(model.scored_classes)
+        self._span = sum(part.span for part in parts) * (1 + 2.0**-30) + self._classes * TIE
+        # No finite score reaches a cut beyond the span, however far it is.
+        self._cuts = np.clip(model.decision.cuts if model.decision else [], -self._span - 1, self._span + 1)
+        self._span += float(np.abs(self._cuts).max(initial=0))
+        self._zeros = math.ceil(sum(part.zeros for part in parts))
+        self._worst = math.ceil(min(sum(part.worst for part in parts), 2.0**MAX_WIDTH)) + 2 * len(self._cuts)
+        self._typical = sum(part.typical for part in parts)
+        self._blur = sum(part.blur for part in parts)
 
-    def build(self) -> IntegerModel:
-        biases, lines = zip(*(term.lines(self._scale, self._floor) for term in self._terms), strict=True)
-        handicap = np.arange(len(self._model.classes)).astype(object) * (self._tie + int(TIE * self._scale))
-        table = np.vstack([sum(biases) - handicap, *lines])
-        table = (table[:, 1:] - table[:, :1]) & (1 << self.schema.shape.width) - 1
-        return IntegerModel(self._model, self.schema, table)
+    def _zero_penalty(self, width: int) -> int:
+        """One zero factor outweighs any finite difference, and each further one needs as much room again.
+
+        The score of the k-th band holds that difference k times.
+        """
+        return ((1 << width - 1) - 1) // max(len(self._cuts), 1) // (self._zeros + 1)
+
+    def _scale(self, width: int) -> tuple[float, int]:
+        """The most units for each nat at which no row's scores can wrap, and a handicap for later classes."""
+        room = self._zero_penalty(width) - 1
+        scale, handicap = (room - self._worst) / self._span, 0
+        if scale * _HARMLESS > self._classes * self._worst:  # then rounding need never break an exact tie
+            scale, handicap = (room - (self._classes + 1) * self._worst) / self._span, self._worst
+        if scale > 2**40:  # with bits to spare, a power of two scales floats exactly
+            scale = math.ldexp(0.5, math.frexp(scale)[1])
+        return scale, handicap
+
+    def error(self, width: int) -> float:
+        """The usual error of the difference of two scores, in nats."""
+        scale, _ = self._scale(width)
+        return math.sqrt(self._typical / scale**2 + self._blur) if scale > 1 else math.inf
+
+    def build(self, width: int, drawn: Sequence[Any]) -> IntegerModel:
+        model, (scale, handicap) = self._model, self._scale(width)
+        schema = Schema(model.classes, model.columns, self.inputs, width=width, label=model.label)
+        parts = [self._priors, *(self._own[place] for place in schema.line_order)]
+        biases, lines = zip(*(part.lines(scale, self._zero_penalty(width)) for part in parts), strict=True)
+        table = np.vstack([sum(biases), *lines])
+        table = table[:, 1:] - table[:, :1]
+        if model.decision:
+            cuts = [math.ceil(cut * scale) for cut in self._cuts.tolist()]
+            table = _banded(table * model.decision.direction, cuts)
+        else:
+            table[0] -= np.arange(1, self._classes).astype(object) * (handicap + int(TIE * scale))
+        return IntegerModel(model, schema, table & (1 << width) - 1, drawn)
 
 
-def encode(model: "Model") -> IntegerModel:
-    narrow = _Plan(model, wide=False)
-    if narrow.error <= MAX_ERROR:
-        encoded = narrow.build()
-        has_window = any(isinstance(public, Window) for public in narrow.schema.features)
-        drawn = encoded.agreement()
-        allowed = drawn.rows * (MAX_WINDOW_DISAGREEMENT if has_window else MAX_DISAGREEMENT)
-        if drawn.disagreements <= max(1, allowed):
-            return encoded
-    wide = _Plan(model, wide=True)
-    if math.isfinite(wide.error):
-        encoded = wide.build()
-        drawn = encoded.agreement()
-        if drawn.disagreements <= max(1, drawn.rows * REFUSED_DISAGREEMENT):
+def _banded(z_table: Integers, cuts: list[int]) -> Integers:
+    """Band k scores k z less the first k cuts, so it beats band k - 1 exactly where z reaches its cut."""
+    table = z_table * np.arange(1, len(cuts) + 1).astype(object)
+    table[0] -= np.array(list(accumulate(cut - 1 for cut in cuts)), dtype=object)
+    return table
+
+
+def _choice_width(choices: int) -> int:
+    """The range of a sum grows with its terms, and its rounding error with about their square root."""
+    return next((width for width in NARROW_WIDTHS if width >= 16 + 1.7 * math.log2(choices)), 64)
+
+
+def _allowed_error(model: FloatModel, drawn: Sequence[Any]) -> float:
+    """An error that changes about one label in 20,000, or less, going by the drawn rows' margins."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        margins = model.margins(drawn)
+    margins = margins[np.isfinite(margins) & (margins > 4 * TIE)]
+    tenth_closest = float(np.quantile(margins, 0.1)) if len(margins) else math.inf
+    return min(tenth_closest * 2.0**-11, max(feature.max_error for feature in model.features))
+
+
+def _attempts(model: FloatModel, drawn: Sequence[Any], furthest: float) -> Iterator[tuple[_Plan, int]]:
+    """Plans and widths whose estimated error is small enough, the cheapest first."""
+    plans = [_Plan(model, Resolution(0, furthest))]
+    if all(isinstance(public, Choice) for public in plans[0].inputs):
+        # Here the width follows from the count of features alone, and so tells nothing of the model.
+        width = _choice_width(len(model.features) * (len(model.classes) - 1 if model.decision else 1))
+        if plans[0].error(width) <= MAX_CHOICE_ERROR:
+            yield plans[0], width
+        yield _Plan(model, Resolution(FINEST, furthest)), 64
+        return
+    allowed = _allowed_error(model, drawn)
+
+    def narrowest(plan: _Plan, widths: Sequence[int]) -> list[tuple[_Plan, int]]:
+        return [(plan, width) for width in widths if plan.error(width) <= allowed][:1]
+
+    yield from narrowest(plans[0], NARROW_WIDTHS)
+    for level in range(1, FINEST + 1):
+        plans.append(_Plan(model, Resolution(level, furthest)))
+        yield from narrowest(plans[-1], NARROW_WIDTHS)
+    if len(spikes := np.concatenate([feature.spikes for feature in model.features])):
+        # Among whole numbers, a far smaller penalty rules a class out just as surely. All spikes shrink
+        # by one factor, so that they still rank the classes of a row that misses them all.
+        softening = SPIKE_CURVATURE / float(spikes.min())
+        for whole in (Whole.WITH_SPIKES, Whole.ALL):
+            for level in (0, 1):
+                yield from narrowest(
+                    _Plan(model, Resolution(level, furthest, whole, softening)), NARROW_WIDTHS
+                )
+    for plan in plans:
+        yield from narrowest(plan, WIDE_WIDTHS)
+
+
+def encode(model: FloatModel) -> IntegerModel:
+    drawn, furthest = model.draw(), max(feature.reach for feature in model.features)
+    for plan, width in _attempts(model, drawn, furthest):
+        if math.isfinite(plan.error(width)):
+            encoded = plan.build(width, drawn)
+            has_window = any(public.kind == Window.kind for public in plan.inputs)
+            if _agrees(encoded, MAX_WINDOW_DISAGREEMENT if has_window else MAX_DISAGREEMENT):
+                return encoded
+    finest = _Plan(model, Resolution(FINEST, furthest))
+    if math.isfinite(finest.error(MAX_WIDTH)):
+        width = next(
+            w for w in (64, *WIDE_WIDTHS) if finest.error(w) <= max(2 * finest.error(MAX_WIDTH), TIE)
+        )
+        encoded = finest.build(width, drawn)
+        if _agrees(encoded, REFUSED_DISAGREEMENT):
             return encoded
     raise InputError(
-        "No integer table follows this model closely: a class's spread is tiny beside its column's range.",
+        "No integer table follows this model closely: a column's spread is tiny beside its range.",
         "Declare tighter ranges, smooth the variances, or turn a PMML floor off with density_floor=0.",
     )
+
+
+def _agrees(encoded: IntegerModel, share: float) -> bool:
+    drawn = encoded.agreement()
+    return drawn.disagreements <= max(1, drawn.rows * share)

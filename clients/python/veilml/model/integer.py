@@ -1,25 +1,22 @@
 """The integer model: exactly what the encrypted path computes, and how well it follows its source."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
+from veilml.model.scoring import FloatModel
 from veilml.schema import Schema
-from veilml.schema.choices import Category, Entries, Window
-from veilml.schema.quantities import Number
-from veilml_core.shape import Rows
-
-if TYPE_CHECKING:
-    from veilml.model.model import Model
+from veilml.schema.choices import Category
+from veilml.schema.inputs import Entries
+from veilml.schema.sparse import sum_lines
+from veilml_core.shape import Rows, SparseNumbers
 
 _EXAMPLES = 10
-_DRAWN_ROWS = range(32, 20_001)
-_DRAWING_WORK = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -40,10 +37,14 @@ class Agreement:
 
 
 class IntegerModel:
-    def __init__(self, source: "Model", schema: Schema, table: NDArray[np.object_]) -> None:
+    def __init__(
+        self, source: FloatModel, schema: Schema, table: NDArray[np.object_], drawn: Sequence[Any]
+    ) -> None:
+        """`drawn` holds each feature's values for made-up rows, on which the two models are compared."""
         self._source = source
         self.schema = schema
         self.table = table
+        self._drawn_agreement = self._compare(drawn)
 
     def __repr__(self) -> str:
         return f"IntegerModel({self.schema!r})"
@@ -64,7 +65,13 @@ class IntegerModel:
         return [(shift, (self.table >> shift & (1 << bits) - 1).astype(np.uint64)) for shift in shifts]
 
     def _sums(self, rows: Rows, table: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        sums = table[0] + rows.dense_numbers @ table[len(table) - rows.dense_numbers.shape[1] :]
+        numbers, lines = rows.numbers, table[len(table) - len(self.schema.shape.numbers) :]
+        if isinstance(numbers, SparseNumbers):
+            sums = table[0] + sum_lines(
+                numbers.row_of_each_value(), numbers.terms, numbers.values, len(rows), lines
+            )
+        else:
+            sums = table[0] + numbers @ lines
         before = 0
         for chosen, entries in zip(rows.choices.T, self.schema.shape.choices, strict=True):
             sums += table[before + chosen] * (chosen > 0)[:, None]
@@ -101,39 +108,29 @@ class IntegerModel:
         examples: list[int] = []
         for batch in self._source.batches(rows, *([predictions] if predictions else []), **table_options):
             winners = self.winners(self.schema.encode(batch, unknown=unknown))
-            differing = np.flatnonzero(winners != self._expected(batch, predictions, unknown))
+            differing = np.flatnonzero(winners != self._expected(batch, predictions, unknown, rows, count))
             examples += (differing[: _EXAMPLES - len(examples)] + count + 1).tolist()
             count += len(batch)
             disagreements += len(differing)
         reference = f"the column {predictions!r}" if predictions else reference
         return Agreement(count, disagreements, reference, tuple(examples))
 
-    def _expected(self, batch: "tables.Batch", predictions: str | None, unknown: str) -> Entries:
+    def _expected(
+        self, batch: "tables.Batch", predictions: str | None, unknown: str, given: Any, start: int
+    ) -> Entries:
         if predictions:
             return Category(predictions, self.schema.classes).read(batch, "error") - 1
         expected = self._source.classify(batch, unknown)
         if self._source.reference:
-            own = self._source.reference(batch, unknown)
+            fields = list(self.schema.used_fields.values())
+            own = self._source.reference.answers(batch, fields, unknown, given, start)
             return np.where(own < 0, expected, own)
         return expected
 
-    @cached_property
-    def _drawn_agreement(self) -> Agreement:
-        work = self._source.cells_per_row * max(len(self.schema.classes), 8)  # few classes still take memory
-        count = min(max(_DRAWING_WORK // work, _DRAWN_ROWS[0]), _DRAWN_ROWS[-1])
-        values, public_values = zip(*self._draw(count), strict=True)
+    def _compare(self, drawn: Sequence[Any]) -> Agreement:
+        features = zip(self._source.features, drawn, self.schema.features, strict=True)
+        values, public_values = zip(
+            *(feature.admitted(own, public) for feature, own, public in features), strict=True
+        )
         differing = self.winners(self.schema.assemble(public_values)) != self._source.winners(values)
-        return Agreement(count, int(differing.sum()), "the float model, on rows drawn from it")
-
-    def _draw(self, count: int) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-        """Each feature's values for made-up rows, as the float model and as the schema take them."""
-        random = np.random.default_rng(0)  # nothing secret comes from it, and encoding stays repeatable
-        priors = np.exp(np.maximum(self._source.log_priors, -700) - max(self._source.log_priors.max(), -700))
-        classes = random.choice(len(priors), count, p=priors / priors.sum())
-        for feature, public in zip(self._source.features, self.schema.features, strict=True):
-            values: Any = feature.draw(classes, random)
-            if isinstance(public, Number):
-                values = values.clip(public.low, public.high)
-            elif isinstance(public, Window) and public.range:
-                values = values.clip(*public.range)
-            yield values, public.locate(values) if isinstance(public, Window) else values
+        return Agreement(len(differing), int(differing.sum()), "the float model, on rows drawn from it")

@@ -1,120 +1,106 @@
-"""Our own model file. docs/models.md describes it, and model.schema.json specifies it."""
+"""Our own model file. docs/model-format.md describes it, and model.schema.json specifies it."""
 
 import json
 import os
 from typing import Any
 
-import numpy as np
-
-from veilml.model.features import Feature, Gaussian, Linear, Lookup, Poisson, log
-from veilml.model.model import Model
-from veilml.schema.choices import Bins, Category, Source
-from veilml.schema.document import Document, Floats
-from veilml.schema.quantities import Counts, Flags, Text
+from veilml.model.bands import Bands, Calibration
+from veilml.model.features import (
+    Feature,
+    Gaussian,
+    LinearCounts,
+    LinearFlags,
+    LinearText,
+    Lookup,
+    Poisson,
+    Slope,
+)
+from veilml.model.logs import logs_to_json, read_logs
+from veilml.model.scoring import LOG_ODDS, FloatModel
+from veilml.schema.derivations import DerivedList, read_derivations
+from veilml.schema.document import Document
 from veilml_common.files import write_atomically
 from veilml_core.errors import InputError
 
 FORMAT = "veilml-model"
-VERSION = 1
-_LOOKUPS: dict[str, Any] = {"category": Category, "bins": Bins}
-_BLOCKS: dict[str, Any] = {"counts": Counts, "flags": Flags, "text": Text}
+VERSION = 2
+KINDS: dict[str, type[Feature]] = {
+    "category": Lookup,
+    "bins": Lookup,
+    "gaussian": Gaussian,
+    "poisson": Poisson,
+    "linear": Slope,
+    "counts": LinearCounts,
+    "flags": LinearFlags,
+    "text": LinearText,
+    "hashed": LinearText,
+}
 
 
-def parse(data: bytes, name: str) -> Model:
+def parse(data: bytes, name: str) -> dict[str, Any]:
+    """The arguments of a model's constructor."""
     document = Document.parse(data, name, FORMAT, VERSION)
     document.raw("$schema", None)
     classes = document.values("classes")
-    model = Model(
-        classes,
-        _logs(document, "priors", len(classes)),
-        [_feature(item, len(classes)) for item in document.objects("features")],
-        columns=document.texts("columns", []),
-        label=document.take("label", str, "class"),
-    )
+    read_derivations(document)
+    arguments = {
+        "classes": classes,
+        "log_priors": read_logs(document, "priors", len(classes)),
+        "features": [_feature(item, len(classes)) for item in document.objects("features")],
+        "columns": document.texts("columns", []),
+        "label": document.take("label", str, "class"),
+        "calibration": _part(document, "calibration", Calibration) or LOG_ODDS,
+        "decision": _part(document, "bands", Bands),
+    }
+    if not document.take("probabilistic", bool, True):
+        arguments["calibration"] = None
     document.finish()
-    return model
-
-
-def _logs(document: Document, key: str, *shape: int) -> Floats:
-    """Probabilities are given as they are, or as natural logarithms under "log_" and the same key."""
-    if f"log_{key}" in document:
-        if key in document:
-            raise document.error(key, f'and "log_{key}" are both given')
-        return document.array(f"log_{key}", *shape, null=-np.inf)
-    probabilities = document.array(key, *shape)
-    if (probabilities < 0).any():
-        raise document.error(key, "must not be negative")
-    return log(probabilities)
-
-
-def _optional_logs(document: Document, key: str, *shape: int) -> Floats | None:
-    return _logs(document, key, *shape) if key in document or f"log_{key}" in document else None
+    return arguments
 
 
 def _feature(item: Document, classes: int) -> Feature:
-    kind = item.take("kind", str)
-    feature: Feature
-    if kind in _LOOKUPS:
-        choice = _LOOKUPS[kind].from_json(item)
-        logs = _logs(item, "probabilities", choice.entries - 1, classes)
-        feature = Lookup(choice, logs, _optional_logs(item, "if_missing", classes))
-    elif kind in _BLOCKS:
-        block = _BLOCKS[kind].from_json(item)
-        logs = _logs(item, "probabilities", len(block), classes)
-        feature = Linear(block, logs, _optional_logs(item, "if_absent", len(block), classes))
-    elif kind in ("gaussian", "poisson"):
-        source, mean, floor = Source.from_json(item), item.array("mean", classes), item.number("floor", 0)
-        if floor < 0:
-            raise item.error("floor", "must not be negative")
-        rest = item.span("range") if "range" in item else None, floor
-        missing = _optional_logs(item, "if_missing", classes)
-        if kind == "gaussian":
-            feature = Gaussian(source, mean, item.array("variance", classes), *rest, missing)
-        else:
-            feature = Poisson(source, mean, *rest, missing)
-    else:
-        raise item.error("kind", f"must be one of gaussian, poisson, {', '.join([*_LOOKUPS, *_BLOCKS])}")
+    kind = item.option("kind", KINDS)
+    feature = KINDS[kind].from_json(kind, item, classes)
     item.finish()
     return feature
 
 
-def _listed(logs: Floats | None) -> Any:
-    return None if logs is None else np.where(logs == -np.inf, np.array(None), logs).tolist()
+def _part(document: Document, key: str, kind: type[Calibration | Bands]) -> Calibration | Bands | None:
+    if key not in document:
+        return None
+    item = document.child(key)
+    part = kind.from_json(item)
+    item.finish()
+    return part
 
 
-def _feature_json(feature: Feature) -> dict[str, Any]:
-    if isinstance(feature, Lookup | Linear):
-        item = {"kind": feature.input.kind, **feature.input.to_json()}
-        item["log_probabilities"] = _listed(feature.logs)
-    else:
-        item = {"kind": type(feature).__name__.lower(), **feature.source.to_json()}
-        item["mean"] = feature.mean.tolist()
-        item["variance"] = feature.variance.tolist() if isinstance(feature, Gaussian) else None
-        item["range"] = feature.range
-        item["floor"] = feature.floor or None
-    if isinstance(feature, Linear):
-        item["log_if_absent"] = _listed(feature.absent)
-    else:
-        item["log_if_missing"] = _listed(feature.missing)
-    return {key: value for key, value in item.items() if value is not None}
+def _without_unset(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None}
 
 
-def dumps(model: Model) -> str:
+def dumps(model: FloatModel) -> str:
     """One line for each feature, so that people can read and compare files."""
     head = {
         "format": FORMAT,
         "version": VERSION,
         "label": model.label,
-        "classes": model.classes,
-        "log_priors": _listed(model.log_priors),
+        "classes": model.scored_classes,
+        "log_priors": logs_to_json(model.log_priors),
         "columns": model.columns,
+        "probabilistic": None if model.calibration else False,
+        "calibration": model.calibration.to_json() if model.calibration not in (None, LOG_ODDS) else None,
+        "bands": model.decision.to_json() if model.decision else None,
     }
-    lines = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in head.items())
-    features = ",\n".join(f"    {json.dumps(_feature_json(feature))}" for feature in model.features)
-    return f'{{\n{lines}  "features": [\n{features}\n  ]\n}}\n'
+    entries = [f'"{key}": {json.dumps(value)}' for key, value in _without_unset(head).items()]
+    derived = DerivedList()
+    features = [derived.dumps(_without_unset(feature.to_json())) for feature in model.features]
+    for key, lines in (("derived", derived.items), ("features", features)):
+        if lines:
+            entries.append(f'"{key}": [\n    ' + ",\n    ".join(lines) + "\n  ]")
+    return "{\n  " + ",\n  ".join(entries) + "\n}\n"
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: FloatModel, path: str | os.PathLike[str]) -> None:
     """The file is a secret, so only its owner may read it. It is replaced whole or not at all."""
     try:
         write_atomically(path, dumps(model).encode())

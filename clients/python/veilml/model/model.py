@@ -1,61 +1,26 @@
-"""A naive Bayes model in floating point, as its owner holds it."""
+"""A model as its owner holds it: to try out, save, give a threshold or risk bands, and encode."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.model.encoding import TIE, encode
-from veilml.model.features import Feature, Gaussian, Linear, Part, finite_part, zero_factors
+from veilml.model import json_format
+from veilml.model.bands import Bands, Calibration
+from veilml.model.encoding import encode
 from veilml.model.integer import IntegerModel
-from veilml.schema.choices import Entries
-from veilml.schema.document import plain_values
-from veilml.schema.schema import Schema, check_columns, check_unknown, label_array, rows_per_batch
-from veilml_core.errors import InputError
+from veilml.model.scoring import FloatModel
+from veilml.schema import Schema
+from veilml.schema.document import Floats, Value
+from veilml.tables.cells import listed, plain, shown
+from veilml_core.errors import InputError, Reason
+from veilml_core.shape import MAX_CLASSES
 
 
-class Model:
-    """The class with the fewest zero factors wins; among those the likeliest; and on a tie the first."""
-
-    def __init__(
-        self,
-        classes: Sequence[Any],
-        log_priors: Any,
-        features: Sequence[Feature],
-        *,
-        columns: Sequence[str] | None = None,
-        label: str = "class",
-        reference: Callable[["tables.Batch", str], Entries] | None = None,
-    ) -> None:
-        self.classes = plain_values(classes, "A model's classes")
-        self.labels = label_array(self.classes)
-        self.log_priors = np.asarray(log_priors, dtype=np.float64)
-        self.features = tuple(features)
-        self.columns = tuple(columns or dict.fromkeys(name for f in features for name in f.columns))
-        self.label = label
-        self.reference = reference  # the training tool's own predict; -1 for a row that it cannot take
-        check_columns(self.columns, features)
-        self.has_zeros = self._check(self.log_priors, (), "the priors")
-        for feature in features:
-            for array, lines in feature.arrays():
-                self.has_zeros |= array is not None and self._check(array, lines, repr(feature.columns[0]))
-
-    def _check(self, logs: NDArray[np.float64], lines: tuple[int, ...], name: str) -> bool:
-        """Refuse a wrong shape or value, and tell whether any probability is 0."""
-        if logs.shape != (*lines, len(self.classes)):
-            raise InputError(f"The parameters of {name} do not match the model's classes and values.")
-        impossible = logs == -np.inf
-        if not (impossible | (np.abs(logs) < 1e280)).all():
-            raise InputError(f"The parameters of {name} are not all numbers.", "Fit the model again.")
-        return bool(impossible.any())
-
-    def __repr__(self) -> str:
-        return f"Model({len(self.classes)} classes, {len(self.columns)} columns)"
-
+class Model(FloatModel):
     @property
     def schema(self) -> Schema:
         return self.encode().schema
@@ -68,42 +33,69 @@ class Model:
         return encode(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        from veilml.model.json_format import save
+        json_format.save(self, path)
 
-        save(self, path)
+    def changed(self, **changes: Any) -> "Model":
+        """A copy, with some of the constructor's arguments replaced."""
+        kept = ("log_priors", "features", "columns", "label", "calibration", "decision", "reference")
+        return Model(self.scored_classes, **{name: getattr(self, name) for name in kept} | changes)
 
-    def predict(self, rows: Any, *, unknown: str = "error", **table_options: Any) -> NDArray[Any]:
-        """Labels in the clear."""
-        winners = [self.classify(batch, unknown) for batch in self.batches(rows, **table_options)]
-        return self.labels[np.concatenate([np.empty(0, np.intp), *winners])]
+    def bands(self, edges: Sequence[float], *, of: Value, names: Sequence[Value] | None = None) -> "Model":
+        """A model that answers with the band in which the probability of the class `of` lies.
 
-    @property
-    def cells_per_row(self) -> int:
-        return len(self.classes) + sum(len(f.input) if isinstance(f, Linear) else 4 for f in self.features)
+        Each edge starts a band, as in `numpy.digitize`. Names are listed for all to see, so the default
+        ones, "band 1" and up, do not tell the edges.
+        """
+        calibration, place, starts = self._probability_model(), self._place(of), _edges(edges)
+        if names is None:
+            names = [f"band {number}" for number in range(1, len(starts) + 2)]
+        decision = Bands.of_probability(
+            calibration, place, starts, [names] if isinstance(names, str) else names
+        )
+        reference = self.reference and self.reference.banded(place, starts, range(len(starts) + 1))
+        return self.changed(decision=decision, reference=reference)
 
-    def batches(self, rows: Any, *also: str, **table_options: Any) -> Iterator["tables.Batch"]:
-        table = tables.open_table(rows, columns=[*self.columns, *also], **table_options)
-        try:
-            yield from table.batches(rows_per_batch(self.cells_per_row))
-        finally:
-            if table is not rows:
-                table.close()
+    def threshold(self, probability: float, *, of: Value) -> "Model":
+        """A model that answers `of` where its probability is at least this, and otherwise the other class."""
+        calibration, place, starts = self._probability_model(), self._place(of), _edges([probability])
+        outcomes = [1 - place, place]
+        decision = Bands.of_probability(
+            calibration, place, starts, [self.scored_classes[n] for n in outcomes]
+        )
+        reference = self.reference and self.reference.banded(place, starts, outcomes)
+        return self.changed(decision=decision.in_order_of(self.scored_classes), reference=reference)
 
-    def classify(self, batch: "tables.Batch", unknown: str = "error") -> Entries:
-        check_unknown(unknown)
-        return self.winners([feature.read(batch, unknown) for feature in self.features])
+    def _probability_model(self) -> Calibration:
+        if len(self.scored_classes) != 2:
+            raise InputError(
+                f"Bands and thresholds need a model of two classes, and this has {len(self.scored_classes)}.",
+                "Train a model of the one class against all the others.",
+            )
+        if self.calibration is None:
+            raise InputError(
+                "This model's scores are not probabilities, so it can have no bands or threshold on one.",
+                "Use LogisticRegression, or wrap it in CalibratedClassifierCV with ensemble=False.",
+            )
+        return self.calibration
 
-    def winners(self, values: Sequence[NDArray[Any]]) -> Entries:
-        scores = self.scores(values)
-        if self.has_zeros:
-            zeros = self.scores(values, zero_factors)
-            scores[zeros > zeros.min(axis=1, keepdims=True)] = -np.inf
-        return (scores - TIE * np.arange(len(self.classes))).argmax(axis=1)
+    def _place(self, name: Value) -> int:
+        if (place := tables.CategoryMatcher(self.scored_classes)(plain(name))) is None:
+            raise InputError(
+                f"{shown(name)} is not one of the model's classes, {listed(self.scored_classes)}."
+            )
+        return place
 
-    def scores(self, values: Sequence[NDArray[Any]], part: Part = finite_part) -> NDArray[np.float64]:
-        total = np.tile(part(self.log_priors), (len(values[0]), 1))
-        for feature, value in zip(self.features, values, strict=True):
-            scores = feature.scores(value, part)
-            # A huge term that all classes share would otherwise drown the others.
-            total += scores - scores.max(axis=1, keepdims=True) if isinstance(feature, Gaussian) else scores
-        return total
+
+def _edges(edges: Any) -> Floats:
+    try:
+        starts = np.array(edges, dtype=np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        starts = np.empty(0)
+    if starts.ndim != 1 or not len(starts) or not (np.diff([0, *starts, 1]) > 0).all():
+        raise InputError(
+            "A threshold or an edge is a probability above 0 and under 1, and edges must rise.",
+            "Write 5% as 0.05, and leave out the ends 0 and 1.",
+        )
+    if len(starts) >= MAX_CLASSES:
+        raise InputError(f"A model may have at most {MAX_CLASSES} bands.", reason=Reason.TOO_LARGE)
+    return starts

@@ -1,79 +1,23 @@
-"""The public half of a feature that is a choice: how a row's cells pick an entry. Entry 0 is "missing"."""
+"""Inputs that pick one entry: a category, a bin, or a point of a window."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.schema import formula, grids
+from veilml.schema import grids
 from veilml.schema.document import Document, Floats, Value, plain_values
+from veilml.schema.inputs import Choice, Entries, Field, given, some
+from veilml.schema.source import Source, missing_markers, refuse_missing
 from veilml.tables.batch import factorise
 from veilml.tables.cells import listed, plain
 from veilml_core.errors import InputError
 
-Entries = NDArray[np.intp]
-WIDEN_RANGE = "Correct the value, or ask the model's owner to declare a wider range."
-
-
-def _markers(document: Document) -> tuple[Value, ...]:
-    return document.values("missing_values") if "missing_values" in document else ()
-
 
 @dataclass(frozen=True)
-class Source:
-    """A real number from a row: a column, or a formula over columns."""
-
-    formula: formula.Formula
-    missing_values: tuple[Value, ...] = ()
-    valid: tuple[float, float] | None = None  # of the cells, where the training tool refuses others
-
-    def __post_init__(self) -> None:
-        formula.check(self.formula)
-        if not self.columns:
-            raise InputError("A formula must use a column.")
-
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        return formula.columns_of(self.formula)
-
-    @property
-    def is_column(self) -> bool:
-        return isinstance(self.formula, str)
-
-    def read(self, batch: "tables.Batch") -> Floats:
-        cells = {name: batch.numbers(name, self.missing_values) for name in self.columns}
-        if self.valid:
-            for name, numbers in cells.items():
-                Source(name).check_range(batch, numbers, *self.valid)
-        values = formula.evaluate(self.formula, cells.__getitem__)
-        if not self.is_column and np.isinf(values).any():
-            problem = "leaves the model's derived field undefined"
-            raise batch.error(int(np.isinf(values).argmax()), self.columns[0], problem)
-        return values
-
-    def check_range(self, batch: "tables.Batch", values: Floats, low: float, high: float) -> None:
-        outside = (values < low) | (values > high)
-        if outside.any():
-            verb = "is" if self.is_column else "gives a derived field"
-            problem = f"{verb} outside the model's range, {low:.15g} to {high:.15g}"
-            raise batch.error(int(outside.argmax()), self.columns[0], problem, WIDEN_RANGE)
-
-    def to_json(self) -> dict[str, Any]:
-        markers = {"missing_values": list(self.missing_values)} if self.missing_values else {}
-        valid = {"valid": list(self.valid)} if self.valid else {}
-        return {"column" if self.is_column else "formula": self.formula, **markers, **valid}
-
-    @classmethod
-    def from_json(cls, document: Document) -> "Source":
-        value = document.take("formula", list) if "formula" in document else document.take("column", str)
-        return cls(value, _markers(document), document.span("valid") if "valid" in document else None)
-
-
-@dataclass(frozen=True)
-class Category:
+class Category(Choice):
     """Entry n is the n-th value. With `other`, one more entry takes every value that is not listed."""
 
     kind = "category"
@@ -82,13 +26,19 @@ class Category:
     values: tuple[Value, ...]
     missing_values: tuple[Value, ...] = ()
     other: bool = False
+    required: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "values", plain_values(self.values, f"The values of {self.column!r}"))
+        if len(self.values) or not self.other:  # with `other` alone it tells whether a value is there
+            object.__setattr__(self, "values", plain_values(self.values, f"The values of {self.column!r}"))
 
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.column,)
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return ()
 
     @property
     def entries(self) -> int:
@@ -114,6 +64,8 @@ class Category:
             hint = 'Correct it, or treat such values as missing: --unknown missing, or unknown="missing".'
             problem = f"is not one of the model's values ({listed(self.values)})"
             raise batch.error(int((entries < 0).argmax()), self.column, problem, hint)
+        if self.required:
+            refuse_missing(batch, entries <= 0, self.columns)
         return np.maximum(entries, 0)
 
     @cached_property
@@ -133,25 +85,36 @@ class Category:
             return self.entry(number)
         return self.entry(cell)
 
+    def fields(self) -> list[Field]:
+        return [Field(self.column, "category", self.values, open_ended=self.other)]
+
+    def disclosure(self) -> str:
+        return f"the categories {some(self.values)}" if self.values else "whether it is missing"
+
     def to_json(self) -> dict[str, Any]:
-        markers = {"missing_values": list(self.missing_values)} if self.missing_values else {}
-        other = {"other": True} if self.other else {}
-        return {"column": self.column, "values": list(self.values), **markers, **other}
+        optional = given(missing_values=self.missing_values, other=self.other, required=self.required)
+        return {"column": self.column, "values": self.values, **optional}
 
     @classmethod
     def from_json(cls, document: Document) -> "Category":
-        column, values = document.take("column", str), document.values("values")
-        return cls(column, values, _markers(document), document.take("other", bool, False))
+        return cls(
+            document.take("column", str),
+            tuple(document.take("values", list)),
+            missing_markers(document),
+            document.take("other", bool, False),
+            document.take("required", bool, False),
+        )
 
 
 @dataclass(frozen=True)
-class Bins:
+class Bins(Choice):
     """Entry 1 is everything under the first edge, and each edge starts the next entry."""
 
     kind = "bins"
 
     source: Source
     edges: tuple[float, ...]
+    required: bool = False
 
     def __post_init__(self) -> None:
         if not (np.diff(self.edges) > 0).all():
@@ -162,6 +125,10 @@ class Bins:
         return self.source.columns
 
     @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self.source,)
+
+    @property
     def entries(self) -> int:
         return len(self.edges) + 2
 
@@ -169,18 +136,29 @@ class Bins:
         return np.where(np.isnan(values), 0, np.searchsorted(self.edges, values, side="right") + 1)
 
     def read(self, batch: "tables.Batch", unknown: str) -> Entries:
-        return self.locate(self.source.read(batch))
+        values = self.source.read(batch, unknown)
+        if self.required:
+            refuse_missing(batch, np.isnan(values), self.columns)
+        return self.locate(values)
+
+    def fields(self) -> list[Field]:
+        return self.source.fields()
+
+    def disclosure(self) -> str:
+        edges = f"the exact bin edges {some(self.edges)}, which can reveal training statistics"
+        return (edges if self.edges else "whether it is missing") + self.source.disclosure()
 
     def to_json(self) -> dict[str, Any]:
-        return {**self.source.to_json(), "edges": list(self.edges)}
+        return {**self.source.to_json(), "edges": self.edges, **given(required=self.required)}
 
     @classmethod
     def from_json(cls, document: Document) -> "Bins":
-        return cls(Source.from_json(document), tuple(document.array("edges").tolist()))
+        edges = tuple(document.array("edges").tolist())
+        return cls(Source.from_json(document), edges, document.take("required", bool, False))
 
 
 @dataclass(frozen=True)
-class Window:
+class Window(Choice):
     """Entry n, from 2 up, is the grid point low + n * step. Entry 1 is everything beyond those points."""
 
     kind = "window"
@@ -188,7 +166,7 @@ class Window:
     source: Source
     low: float
     step: float
-    entries: int
+    size: int
     range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
@@ -200,6 +178,10 @@ class Window:
     def columns(self) -> tuple[str, ...]:
         return self.source.columns
 
+    @property
+    def entries(self) -> int:
+        return self.size
+
     def locate(self, values: Floats) -> Entries:
         with np.errstate(over="ignore"):
             points = grids.nearest((values - self.low) / self.step)
@@ -207,20 +189,27 @@ class Window:
         return np.where(inside, points, ~np.isnan(values)).astype(np.intp)
 
     def read(self, batch: "tables.Batch", unknown: str) -> Entries:
-        values = self.source.read(batch)
+        values = self.source.read(batch, unknown)
         if self.range:
             self.source.check_range(batch, values, *self.range)
         return self.locate(values)
 
+    def fields(self) -> list[Field]:
+        return self.source.fields(self.range)
+
+    def disclosure(self) -> str:
+        if self.range:
+            told = "a number from {:g} to {:g}".format(*self.range)
+        else:
+            high = self.low + self.step * self.entries
+            told = f"a number that matters only from {self.low:g} to {high:g}, where the classes' means lie"
+        return told + self.source.disclosure()
+
     def to_json(self) -> dict[str, Any]:
-        declared = {"range": list(self.range)} if self.range else {}
         grid = {"low": self.low, "step": self.step, "entries": self.entries}
-        return {**self.source.to_json(), **grid, **declared}
+        return {**self.source.to_json(), **grid, **given(range=self.range)}
 
     @classmethod
     def from_json(cls, document: Document) -> "Window":
         grid = document.number("low"), document.number("step"), document.take("entries", int)
-        return cls(Source.from_json(document), *grid, document.span("range") if "range" in document else None)
-
-
-Choice = Category | Bins | Window
+        return cls(Source.from_json(document), *grid, document.optional_span("range"))

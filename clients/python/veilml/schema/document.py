@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,14 +44,17 @@ def plain_values(values: Any, what: str) -> tuple[Value, ...]:
 class Document:
     """One JSON object. Each key is taken once, and `finish` refuses those that nobody took."""
 
-    def __init__(self, content: object, where: str) -> None:
+    def __init__(self, content: object, where: str, parent: "Document | None" = None) -> None:
         if not isinstance(content, dict):
             raise InputError(f"{where} must be a JSON object.")
         self._left = dict(content)
         self.where = where
+        self.version: int = parent.version if parent else 0
+        self.derivations: list[Any] = parent.derivations if parent else []  # that formulas may refer to
+        self.is_wide: bool = parent.is_wide if parent else False  # version 1 has one flag for all grids
 
     @classmethod
-    def parse(cls, data: bytes, where: str, format_name: str, version: int) -> "Document":
+    def parse(cls, data: bytes, where: str, format_name: str, newest: int) -> "Document":
         try:
             document = cls(json.loads(data), where)
         except RecursionError:
@@ -59,9 +63,10 @@ class Document:
             raise InputError(f"{where} is not valid JSON: {error}.") from None
         if document._left.pop("format", None) != format_name:
             raise InputError(f'{where} lacks "format": "{format_name}".', "docs/models.md has the format.")
-        if (found := document.take("version", int)) != version:
+        document.version = document.take("version", int)
+        if not 1 <= document.version <= newest:
             raise InputError(
-                f"{where} has format version {found}, and this veilml reads version {version}.",
+                f"{where} has format version {document.version}, and this veilml reads 1 to {newest}.",
                 "Upgrade veilml.",
                 Reason.UNSUPPORTED_VERSION,
             )
@@ -130,8 +135,23 @@ class Document:
         low, high = self.array(key, 2).tolist()
         return low, high
 
+    def optional_span(self, key: str) -> tuple[float, float] | None:
+        return self.span(key) if key in self else None
+
+    def option(self, key: str, allowed: Collection[str], default: str = _REQUIRED) -> str:
+        if (value := self.take(key, str, default)) not in allowed:
+            raise self.error(key, f"must be one of {', '.join(allowed)}")
+        return value
+
+    def kind(self, kinds: Mapping[str, T]) -> T:
+        return kinds[self.option("kind", kinds)]
+
+    def child(self, key: str) -> "Document":
+        return Document(self.raw(key), f"{self.where}, {key}", self)
+
     def objects(self, key: str) -> list["Document"]:
-        return [Document(item, f"{self.where}, {key}[{n}]") for n, item in enumerate(self.take(key, list))]
+        items = enumerate(self.take(key, list))
+        return [Document(item, f"{self.where}, {key}[{n}]", self) for n, item in items]
 
     def finish(self) -> None:
         if self._left:

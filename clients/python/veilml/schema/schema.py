@@ -1,25 +1,33 @@
-"""All that is public about a model, and the step from a user's rows to the protocol's integers."""
+"""All that a token's holder learns of a model, and the step from rows to the protocol's integers."""
 
-import json
+import math
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, get_args
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
-from veilml.schema import disclosure, grids
-from veilml.schema.choices import Bins, Category, Choice, Source, Window
-from veilml.schema.document import Document, Floats, Value
-from veilml.schema.quantities import Block, Counts, Number, Text
+from veilml.schema.choices import Bins, Category, Window
+from veilml.schema.counts import Counts, Flags
+from veilml.schema.derivations import DerivedList, read_derivations
+from veilml.schema.document import Document, Value
+from veilml.schema.inputs import Block, Choice, Field, Input, some
+from veilml.schema.plain import PlainCells, PlainMessages
+from veilml.schema.reals import Number, RealEncoder
+from veilml.schema.source import Source
+from veilml.schema.sparse import side_by_side
+from veilml.schema.text import HashedText, Message, Text
 from veilml_core.errors import InputError
 from veilml_core.shape import Rows, Shape
 
 FORMAT = "veilml-schema"
-VERSION = 1
-Input = Choice | Number | Block
-KINDS: dict[str, Any] = {kind.kind: kind for kind in get_args(Input)}
+VERSION = 2
+KINDS: dict[str, type[Input]] = {
+    kind.kind: kind for kind in (Category, Bins, Window, Number, Counts, Flags, Text, HashedText)
+}
+MESSAGE_CELLS = 1024  # what one message counts as, when a batch is sized
 
 _BATCH_CELLS = 1 << 22
 _FEW_ROWS = 16
@@ -57,7 +65,6 @@ class Schema:
         columns: Sequence[str],
         features: Sequence[Input],
         *,
-        wide: bool,
         width: int,
         label: str,
     ) -> None:
@@ -67,25 +74,38 @@ class Schema:
         self.label = label
         self.columns = tuple(columns)
         self.features = tuple(features)
-        self.wide = wide
-        self._choices = [n for n, feature in enumerate(features) if isinstance(feature, Choice)]
-        self._numbers = {n: feature for n, feature in enumerate(features) if isinstance(feature, Number)}
-        self._blocks = {n: feature for n, feature in enumerate(features) if isinstance(feature, Block)}
-        if any(len(block) == 0 for block in self._blocks.values()):
-            raise InputError("A model's vocabulary must hold a word.")
-        bits: list[int] = []
-        for quantity in [*self._numbers.values(), *self._blocks.values()]:
-            bits += quantity.bits(wide)
-        entries = tuple(feature.entries for feature in features if isinstance(feature, Choice))
-        self.shape = Shape(len(classes), width, entries, tuple(bits))
+        self._choices: dict[int, Choice] = self._all(Choice)
+        self._numbers: dict[int, Number] = self._all(Number)
+        self._blocks: dict[int, Block] = self._all(Block)
+        if not all(len(block) and block.largest for block in self._blocks.values()):
+            raise InputError("A text needs a term in its vocabulary, and a limit or a max_length.")
+        bits = [bits for number in self._numbers.values() for bits in number.bits]
+        for block in self._blocks.values():
+            bits += [block.largest.bit_length()] * len(block)
+        entries = tuple(choice.entries for choice in self._choices.values())
+        self.shape = Shape(len(classes), width, entries, tuple(bits), self._max_length())
+
+    def _all(self, kind: Any) -> dict[int, Any]:
+        return {place: feature for place, feature in enumerate(self.features) if isinstance(feature, kind)}
+
+    def _max_length(self) -> int:
+        """Stated only where a text enforces a bound. Other numbers count at their largest."""
+        blocks = self._blocks.values()
+        if not any(block.length_bound for block in blocks):
+            return 0
+        square = sum(((1 << bits) - 1) ** 2 for number in self._numbers.values() for bits in number.bits)
+        square += sum(block.length_bound**2 or len(block) * block.largest**2 for block in blocks)
+        return math.isqrt(square - 1) + 1
 
     def __repr__(self) -> str:
         return f"Schema({len(self.classes)} classes, {len(self.columns)} columns)"
 
-    @property
+    @cached_property
     def batch_rows(self) -> int:
         """A batch of this many rows takes a few tens of megabytes once encoded."""
-        return rows_per_batch(len(self.shape.choices) + len(self.shape.numbers) + self.shape.classes)
+        sparse = [len(block) for block in self._blocks.values() if block.is_sparse]
+        numbers = len(self.shape.numbers) - sum(sparse) + MESSAGE_CELLS * len(sparse)
+        return rows_per_batch(max(len(self.columns), len(self.shape.choices) + numbers) + self.shape.classes)
 
     @property
     def line_order(self) -> list[int]:
@@ -93,133 +113,95 @@ class Schema:
         return [*self._choices, *self._numbers, *self._blocks]
 
     @cached_property
-    def inputs(self) -> list[disclosure.Field]:
-        return disclosure.fields(self.columns, self.features)
+    def inputs(self) -> list[Field]:
+        """One field for each column, for a form."""
+        return [self.used_fields.get(name) or Field(name, "text") for name in self.columns]
+
+    @cached_property
+    def used_fields(self) -> dict[str, Field]:
+        """The field of each column that some feature reads."""
+        found: dict[str, Field] = {}
+        for feature in self.features:
+            for field in feature.fields():
+                if field.name not in found or field.detail > found[field.name].detail:
+                    found[field.name] = field
+        return found
 
     def describe(self) -> list[str]:
-        return disclosure.describe(self.classes, self.features, self.wide)
+        """The schema in words: the classes, and then a line for each feature."""
+        lines = (f"{some(feature.columns)}: {feature.disclosure()}" for feature in self.features)
+        return [f"Classes of {self.label}: {some(self.classes)}", *lines]
 
     def to_json(self) -> bytes:
+        derived = DerivedList()
         document = {
             "format": FORMAT,
             "version": VERSION,
             "label": self.label,
             "classes": self.classes,
-            "wide": self.wide,
             "width": self.shape.width,
             "columns": self.columns,
             "features": [{"kind": feature.kind, **feature.to_json()} for feature in self.features],
         }
-        return json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
+        text = derived.dumps(document, separators=(",", ":"))
+        if derived.items:  # known only once the features are written
+            text = f'{text.removesuffix("}")},"derived":[{",".join(derived.items)}]}}'
+        return text.encode()
 
     @classmethod
     def from_json(cls, data: bytes) -> "Schema":
         document = Document.parse(data, "The schema", FORMAT, VERSION)
+        if document.version == 1:
+            document.is_wide = document.take("wide", bool)
+        read_derivations(document)
         features = []
         for item in document.objects("features"):
-            if (kind := KINDS.get(item.take("kind", str))) is None:
-                raise item.error("kind", f"must be one of {', '.join(KINDS)}")
-            features.append(kind.from_json(item))
+            features.append(item.kind(KINDS).from_json(item))
             item.finish()
-        schema = cls(
-            document.values("classes"),
-            document.texts("columns"),
-            features,
-            wide=document.take("wide", bool),
-            width=document.take("width", int),
-            label=document.take("label", str),
-        )
+        classes, columns = document.values("classes"), document.texts("columns")
+        width, label = document.take("width", int), document.take("label", str)
         document.finish()
-        return schema
+        return cls(classes, columns, features, width=width, label=label)
 
     def encode(self, batch: "tables.Batch", *, unknown: str = "error") -> Rows:
         check_unknown(unknown)
-        return self.assemble([feature.read(batch, unknown) for feature in self.features])
+        readers = [partial(feature.read, unknown=unknown) for feature in self.features]
+        return self.assemble(tables.read_all(batch, readers))
 
-    def assemble(self, values: Sequence[NDArray[Any]]) -> Rows:
+    def assemble(self, values: Sequence[Any]) -> Rows:
         """Rows from what each feature read."""
         choices = np.empty((len(values[0]), len(self._choices)), dtype=np.uint32)
-        for place, n in enumerate(self._choices):
-            choices[:, place] = values[n]
-        parts = [self._split(np.column_stack([values[n] for n in self._numbers]))] if self._numbers else []
-        for n, block in self._blocks.items():
-            counts = values[n]
-            if isinstance(block, Counts) and block.fractional:
-                counts = grids.nearest(counts / block.step)
-            parts.append(counts.astype(np.uint32, copy=False))
-        return Rows(choices, parts[0] if len(parts) == 1 else np.hstack([choices[:, :0], *parts]))
+        for place, feature in enumerate(self._choices):
+            choices[:, place] = values[feature]
+        parts: list[Any] = [block.numbers(values[feature]) for feature, block in self._blocks.items()]
+        if self._numbers:
+            parts.insert(0, self._reals.numbers(np.array([values[feature] for feature in self._numbers])))
+        if len(parts) == 1:
+            return Rows(choices, parts[0])
+        if any(block.is_sparse for block in self._blocks.values()):
+            return Rows(choices, side_by_side(parts))
+        return Rows(choices, np.hstack([choices[:, :0], *parts]))
 
     @cached_property
-    def _grids(self) -> Floats:
-        """The low end, high end, origin and step of each real number, one line each."""
-        return np.array([(f.low, f.high, *f.grid(self.wide)) for f in self._numbers.values()]).T.copy()
-
-    def _split(self, reals: Floats) -> NDArray[np.uint32]:
-        _, _, origin, step = self._grids
-        return grids.precision(self.wide).split(grids.nearest((reals - origin) / step))
+    def _reals(self) -> RealEncoder:
+        return RealEncoder(list(self._numbers.values()))
 
     def encode_plain(self, rows: Any) -> Rows | None:
         """Encode a few clean rows from a list or an array, without the cost of opening a table.
 
         None means that something is out of the ordinary, and that `encode` must judge it.
         """
-        if type(rows) not in (list, np.ndarray) or not self._is_plain:
+        is_listed = type(rows) is list or (type(rows) is np.ndarray and rows.ndim)
+        if not is_listed or self._plain is None or not 0 < len(rows) <= _FEW_ROWS:
             return None
-        try:
-            if not 0 < len(rows) <= _FEW_ROWS:
-                return None
-            if self._blocks:
-                return self._encode_messages(rows)
-            rows = rows.tolist() if type(rows) is np.ndarray else rows
-            if any(type(row) not in (list, tuple) or len(row) != len(self.columns) for row in rows):
-                return None
-            return self._encode_cells(rows)
-        except (KeyError, TypeError, OverflowError):
-            return None
+        return self._plain.encode(rows if type(rows) is list else rows.tolist())
 
     @cached_property
-    def _is_plain(self) -> bool:
-        if self._blocks:
-            return len(self.features) == len(self.columns) == 1 and isinstance(self.features[0], Text)
-        return not any(isinstance(feature, Bins | Window) for feature in self.features) and all(
-            number.source == Source(number.columns[0]) for number in self._numbers.values()
-        )
-
-    @cached_property
-    def _places(self) -> tuple[list[tuple[int, "_Entries"]], list[int]]:
-        place = {name: n for n, name in enumerate(self.columns)}
-        categories = [(place[f.column], _Entries(f)) for f in self.features if isinstance(f, Category)]
-        return categories, [place[number.columns[0]] for number in self._numbers.values()]
-
-    def _encode_messages(self, messages: Any) -> Rows | None:
-        text = self.features[0]
-        if not isinstance(text, Text) or not all(isinstance(message, str) for message in messages):
+    def _plain(self) -> PlainMessages | PlainCells | None:
+        if len(self.features) == len(self.columns) == 1 and (texts := self._all(Message)):
+            return PlainMessages(texts[0])
+        categories = list(self._all(Category).values())
+        numbers = [number for number in self._numbers.values() if number.source == Source(number.columns[0])]
+        if len(categories) + len(numbers) < len(self.features):
             return None
-        counts = text.count(messages)
-        return Rows(counts[:, :0], counts) if counts.max() <= text.limit else None
-
-    def _encode_cells(self, rows: list[Any]) -> Rows | None:
-        categories, places = self._places
-        choices = np.array([[entries[row[n]] for n, entries in categories] for row in rows], dtype=np.uint32)
-        if not places:
-            return Rows(choices, choices[:, :0])
-        cells = [row[n] for row in rows for n in places]
-        if not all(isinstance(cell, float | int) for cell in cells):
-            return None
-        reals = np.array(cells, dtype=np.float64).reshape(len(rows), -1)
-        low, high, _, _ = self._grids
-        return None if ((reals < low) | (reals > high)).any() else Rows(choices, self._split(reals))
-
-
-class _Entries(dict[Any, int]):
-    """Cell to entry. It holds the exact values, and asks the category about any other spelling."""
-
-    def __init__(self, category: Category) -> None:
-        super().__init__((value, n) for n, value in enumerate(category.values, 1))
-        self._category = category
-
-    def __missing__(self, cell: Any) -> int:
-        entry = self._category.entry(cell) if type(cell) in (str, int, float, type(None)) else None
-        if entry is None or (self._category.other and entry == self._category.entries - 1):
-            raise KeyError
-        return entry
+        return PlainCells(self.columns, categories, numbers)

@@ -1,4 +1,4 @@
-"""Fitting a naive Bayes model to a labelled table."""
+"""Fitting a naive Bayes model or a logistic regression to a labelled table."""
 
 import warnings
 from typing import Any
@@ -18,7 +18,8 @@ def train(source: Any, label: str | int, **options: Any) -> Model:
     """Fit a model that predicts the column `label` from all the others.
 
     `source` is a path, a DataFrame or anything else that `veilml.tables.open_table` takes. The options
-    are `ignore`, `categorical`, `text`, `max_words`, `ranges`, `as_category` and those of `open_table`.
+    are `kind`, `priors`, `ignore`, `categorical`, `text`, `max_words`, `min_word_rows`, `ranges`,
+    `as_category` and those of `open_table`.
     """
     data = read_training_data(source, label, **options)
     for note in data.notes:

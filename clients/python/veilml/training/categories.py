@@ -8,7 +8,7 @@ import numpy as np
 
 from veilml.tables import Cell
 from veilml.tables.cells import MISSING, as_text, listed, shown, tidy, without_stop
-from veilml.training.data import CategoryColumn, Indices
+from veilml.training.columns import CategoryColumn, Indices
 from veilml_core.errors import InputError
 
 _LETTERS = re.compile(r"[^\W\d_]+")

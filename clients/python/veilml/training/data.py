@@ -1,128 +1,40 @@
-"""A labelled table in memory, and the fit of each kind of column to any subset of its rows."""
+"""A labelled table in memory, and the models that can be fitted to any subset of its rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from veilml.model.features import Feature, Gaussian, Linear, Lookup
-from veilml.model.model import Model
-from veilml.model.ranges import REACH
-from veilml.schema import grids
-from veilml.schema.choices import Category, Source
-from veilml.schema.document import Floats, Value
-from veilml.schema.quantities import Text
+from veilml.model import Model
+from veilml.model.features import Feature
+from veilml.schema.document import Floats
 from veilml.schema.schema import label_array
-from veilml.schema.tokenizer import TRAINING_TOKENIZER
-from veilml.tables import Table, open_table
+from veilml.tables import CategoryMatcher, Table, open_table
+from veilml.tables.cells import listed, plain, shown
+from veilml.training.columns import CategoryColumn, Indices, TrainingColumn
 from veilml_core.errors import InputError
 
-Indices = NDArray[np.intp]
-VARIANCE_SMOOTHING = 1e-9  # of the column's own variance, so that its unit does not matter
-
-
-def _smoothed_logs(lines: Indices, classes: Indices, size: int, class_count: int) -> Floats:
-    """[size, classes] log frequencies, with one added to every count."""
-    counts = np.bincount(lines * class_count + classes, minlength=size * class_count) + 1.0
-    table = counts.reshape(size, class_count)
-    return np.log(table) - np.log(table.sum(axis=0))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class CategoryColumn:
-    kind: ClassVar = "category"
-
-    name: str
-    values: tuple[Value, ...]
-    codes: Indices  # -1 where missing
-
-    def cells(self, rows: Indices) -> list[Any]:
-        return np.array([*self.values, None], dtype=object)[self.codes[rows]].tolist()
-
-    def fit(self, rows: Indices, classes: Indices, class_count: int) -> Feature:
-        codes = self.codes[rows]
-        logs = _smoothed_logs(codes[codes >= 0], classes[codes >= 0], len(self.values), class_count)
-        return Lookup(Category(self.name, self.values), logs)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NumberColumn:
-    kind: ClassVar = "number"
-
-    name: str
-    numbers: Floats  # NaN where missing
-    declared: tuple[float, float] | None
-
-    def cells(self, rows: Indices) -> list[Any]:
-        return self.numbers[rows].tolist()
-
-    def fit(self, rows: Indices, classes: Indices, class_count: int) -> Feature:
-        numbers = self.numbers[rows]
-        present = ~np.isnan(numbers)
-        numbers, classes = numbers[present], classes[present]
-        if not len(numbers) or not np.ptp(numbers):  # it says nothing, so every class gets the same density
-            centre = numbers[0] if len(numbers) else 0.0
-            mean, variance = np.full(class_count, centre), np.full(class_count, centre**2 or 1.0)
-        else:
-            counts = np.bincount(classes, minlength=class_count)
-            sizes, centre, spread = np.maximum(counts, 1), numbers.mean(), numbers.var()
-            # A class without a value here takes the whole column's mean and variance.
-            mean = centre + np.bincount(classes, numbers - centre, class_count) / sizes
-            variance = np.bincount(classes, (numbers - mean[classes]) ** 2, class_count) / sizes
-            variance = np.where(counts, variance, spread) + VARIANCE_SMOOTHING * spread
-        return Gaussian(Source(self.name), mean, variance, self.declared or self._cover(mean, variance))
-
-    def _cover(self, mean: Floats, variance: Floats) -> tuple[float, float] | None:
-        """A coarse range, if the one that encoding would choose might miss an outlier of the table."""
-        furthest = float(np.nanmax(np.abs(self.numbers)))
-        if furthest <= (np.abs(mean) + REACH * np.sqrt(variance)).max():
-            return None
-        bound = grids.power_of_ten_above(10 * furthest)
-        return -bound, bound
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class TextColumn:
-    kind: ClassVar = "text"
-
-    name: str
-    messages: list[str]
-    words: list[str]  # sorted
-    occurrences: Indices  # the index of each word of each message, in turn
-    owners: Indices  # the row of each occurrence
-    max_words: int | None
-
-    def cells(self, rows: Indices) -> list[Any]:
-        return list(map(self.messages.__getitem__, rows.tolist()))
-
-    def fit(self, rows: Indices, classes: Indices, class_count: int) -> Feature:
-        """The vocabulary is that of these rows alone, since a word outside it is simply not counted."""
-        class_of_row = np.full(len(self.messages), -1)
-        class_of_row[rows] = classes
-        classes = class_of_row[self.owners]
-        totals = np.bincount(self.occurrences[classes >= 0], minlength=len(self.words))
-        size = max(1, min(int(np.count_nonzero(totals)), self.max_words or len(totals)))
-        kept = np.sort(np.argsort(-totals, kind="stable")[:size])
-        places = np.full(len(self.words), -1)
-        places[kept] = np.arange(size)
-        lines = places[self.occurrences]
-        counted = (lines >= 0) & (classes >= 0)
-        vocabulary = tuple(map(self.words.__getitem__, kept.tolist()))
-        logs = _smoothed_logs(lines[counted], classes[counted], size, class_count)
-        return Linear(Text(self.name, vocabulary, TRAINING_TOKENIZER), logs)
-
-
-TrainingColumn = CategoryColumn | NumberColumn | TextColumn
+KINDS = ("naive-bayes", "logistic")
+Priors = Mapping[Any, float] | Sequence[float] | str | None
+_MAX_ITERATIONS = 2000
 
 
 class TrainingData:
     """The labelled rows. Kinds and categories are those of the whole table, whichever rows are fitted."""
 
-    def __init__(self, label: CategoryColumn, columns: Sequence[TrainingColumn], notes: list[str]) -> None:
+    def __init__(
+        self,
+        label: CategoryColumn,
+        columns: Sequence[TrainingColumn],
+        notes: list[str],
+        kind: str = KINDS[0],
+        priors: Priors = None,
+    ) -> None:
         self._label = label
         self._columns = columns
+        self._priors = None if priors is None else _priors_by_class(priors, label)
+        self.kind = kind
         self.labels = label_array(label.values)[label.codes]
         self.kinds: dict[str, str] = {column.name: column.kind for column in columns}
         self.notes = notes
@@ -139,11 +51,59 @@ class TrainingData:
             raise InputError("There are no rows to fit a model to.")
         indices = self._indices(rows)
         seen, classes, counts = np.unique(self._label.codes[indices], return_inverse=True, return_counts=True)
-        features = [column.fit(indices, classes, len(seen)) for column in self._columns]
-        names = [self._label.values[index] for index in seen]
-        return Model(names, np.log(counts / len(indices)), features, label=self._label.name)
+        log_shares = np.log(counts / len(indices))
+        log_priors = log_shares if self._priors is None else np.log(self._priors[seen])
+        if self.kind == "logistic" and len(seen) > 1:
+            intercepts, features = self._logistic(indices, classes)
+            log_priors = intercepts + log_priors - log_shares  # the intercepts hold the table's own shares
+        else:
+            features = [column.naive_bayes(indices, classes, len(seen)) for column in self._columns]
+        return Model(
+            [self._label.values[index] for index in seen], log_priors, features, label=self._label.name
+        )
+
+    def _logistic(self, rows: Indices, classes: Indices) -> tuple[Floats, list[Feature]]:
+        from scipy import sparse
+        from sklearn.linear_model import LogisticRegression
+
+        designs = [column.design(rows) for column in self._columns]
+        blocks = [sparse.coo_array((d.values, (d.rows, d.places)), (len(rows), d.width)) for d in designs]
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many classes, or a slow end
+            fitted = LogisticRegression(max_iter=_MAX_ITERATIONS).fit(sparse.hstack(blocks, "csr"), classes)
+        weights, intercepts = fitted.coef_.T, fitted.intercept_
+        if len(intercepts) == 1:  # the second class's score, against 0 for the first
+            weights, intercepts = np.hstack([0 * weights, weights]), np.append(0.0, intercepts)
+        parts = np.split(weights, np.cumsum([design.width for design in designs])[:-1])
+        features, shifts = zip(
+            *(d.feature(part) for d, part in zip(designs, parts, strict=True)), strict=True
+        )
+        return intercepts + sum(shifts), list(features)
 
     def rows(self, rows: Any = None) -> Table:
         """Those rows without their labels, to classify."""
         indices = self._indices(rows)
         return open_table({column.name: column.cells(indices) for column in self._columns})
+
+
+def _priors_by_class(priors: Priors, label: CategoryColumn) -> Floats:
+    """A share for each class. Where one class is left out, it gets what the others leave of 1."""
+    classes = label.values
+    if isinstance(priors, str) and priors in ("equal", "uniform"):
+        return np.full(len(classes), 1 / len(classes))
+    hint = f'Give a share for each of {listed(classes)}, such that they sum to 1; or "equal".'
+    try:
+        if isinstance(priors, Mapping):
+            shares, place_of = np.full(len(classes), np.nan), CategoryMatcher(classes)
+            for name, share in priors.items():
+                if (place := place_of(plain(name))) is None:
+                    raise InputError(f"A prior is given for {shown(name)}, which is no class.", hint)
+                shares[place] = share
+            if np.isnan(shares).sum() == 1:
+                shares[np.isnan(shares)] = 1 - np.nansum(shares)
+        else:
+            shares = np.array(priors, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("The priors are not numbers.", hint) from None
+    if shares.shape != (len(classes),) or not (shares > 0).all() or abs(shares.sum() - 1) > 0.011:
+        raise InputError("The priors must be above 0 for every class, and sum to 1.", hint)
+    return shares / shares.sum()

@@ -7,9 +7,10 @@ import numpy as np
 from veilml.schema.document import Floats
 from veilml.tables import Batch, Cell
 from veilml.tables.batch import NOT_A_NUMBER
-from veilml.tables.cells import fold, listed, plain, shown
+from veilml.tables.cells import as_text, fold, listed, plain, shown
+from veilml.tables.dates import date_readings
 from veilml.tables.notation import readings
-from veilml.training.data import CategoryColumn
+from veilml.training.columns import CategoryColumn
 from veilml_core.errors import InputError
 from veilml_core.shape import MAX_CLASSES
 
@@ -28,12 +29,12 @@ def _is_amount(cell: Cell) -> bool:
 
 
 class Census:
-    """Counts the numbers and the words of one column."""
+    """Counts the numbers, the dates and the other words of one column."""
 
     def __init__(self, name: str, kept: frozenset[str]) -> None:
         self.name = name
         self._kept = kept
-        self._numbers = self._words = 0
+        self._numbers = self._words = self._dates = 0
         self._levels: set[float] = set()
 
     def add(self, batch: Batch) -> None:
@@ -54,12 +55,18 @@ class Census:
                     amounts.append(batch.as_number(cell) or 0.0)
                 else:
                     self._words += count
+                    self._dates += count * bool(date_readings(as_text(cell)))
             numbers = np.array(amounts)
         if len(self._levels) <= FEW_LEVELS:
             self._levels.update(np.unique(numbers)[: FEW_LEVELS + 1].tolist())
 
     def _may_hold_booleans(self, batch: Batch, numbers: Floats) -> bool:
         return isinstance(plain(batch.column(self.name)[int(np.isnan(numbers).argmin())]), bool)
+
+    @property
+    def is_dates(self) -> bool:
+        """True also with strays among the dates: reading the column then names them."""
+        return 2 * self._dates > self._numbers + self._words
 
     @property
     def is_numeric(self) -> bool:
@@ -87,13 +94,13 @@ def check_label(label: CategoryColumn) -> None:
 
 
 def check_category(column: CategoryColumn) -> None:
-    """Categories become public, so names and messages must not turn into them by default."""
+    """Every token holder reads the categories, so names and messages must not turn into them by default."""
     if _hardly_repeats(column, 0.5):
         raise InputError(
             f"Column {shown(column.name)} has {len(column.values):,} different values in "
             f"{len(column.codes):,} rows ({listed(column.values, 2)}), so it looks like an id or free text.",
             "Leave it out with --ignore, count its words with --text, or keep it with --categorical, "
-            "which makes every value public.",
+            "which shows every value to the token's holders.",
         )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -10,49 +11,57 @@ import numpy as np
 from veilml.schema import grids
 from veilml.schema.document import Floats
 from veilml.schema.tokenizer import TRAINING_TOKENIZER
-from veilml.tables import Batch, Cell, Table, open_table
+from veilml.tables import Batch, Cell, Table, open_table, read_all
 from veilml.tables.batch import factorise
 from veilml.tables.cells import fold, listed, shown
 from veilml.tables.header import numbered_name
 from veilml.tables.records import RecordTable
 from veilml.training import kinds
 from veilml.training.categories import categorise
-from veilml.training.data import (
+from veilml.training.columns import (
     CategoryColumn,
     Indices,
     NumberColumn,
     TextColumn,
     TrainingColumn,
-    TrainingData,
 )
+from veilml.training.data import KINDS, Priors, TrainingData
 from veilml_core.errors import InputError
 
 Names = str | int | Iterable[str | int] | None
 Span = tuple[float, float]
 BATCH_CELLS = 1 << 19
+# A word in only a row or two is often a name or a number, which every token holder would read.
+MIN_WORD_ROWS, ROWS_TO_DROP_RARE_WORDS = 3, 200
 
 
 def read_training_data(
     source: Any,
     label: str | int,
     *,
+    kind: str = KINDS[0],
+    priors: Priors = None,
     ignore: Names = (),
     categorical: Names = (),
     text: Names = (),
     max_words: int | None = None,
+    min_word_rows: int | None = None,
     ranges: Mapping[str, Span] | None = None,
     as_category: Names = (),
     **table_options: Any,
 ) -> TrainingData:
-    """docs/tables.md explains the options."""
-    if max_words is not None and (max_words < 1 or not text):
-        raise InputError("--max-words takes a number from 1 up, and needs a column named with --text.")
+    """docs/training.md explains the options."""
+    if (kind := str(kind).lower().replace("_", "-")) not in KINDS:
+        raise InputError(f"The kind of model must be {' or '.join(KINDS)}.")
+    for option, number in (("--max-words", max_words), ("--min-word-rows", min_word_rows)):
+        if number is not None and (number < 1 or not text):
+            raise InputError(f"{option} takes a number from 1 up, and needs a column named with --text.")
     roles = {"--label": label, "--ignore": ignore, "--categorical": categorical, "--text": text}
     is_named = table_options.get("header", True) and not table_options.get("names")
     table = open_table(source, landmarks=_names(label) if is_named else (), **table_options)
     try:
         reader = _Reader(table, roles, ranges or {}, frozenset(_names(as_category)))
-        return reader.read(max_words)
+        return TrainingData(*reader.read(max_words, min_word_rows), reader.notes, kind, priors)
     finally:
         if table is not source:
             table.close()
@@ -91,6 +100,7 @@ class _Reader:
         self.table = table
         self.kept = kept
         self.notes: list[str] = []
+        self.dates: set[str] = set()
         self.roles: dict[str, str] = {}
         for role, names in roles.items():
             for name in _names(names):
@@ -99,7 +109,9 @@ class _Reader:
                     if first != role and (first, role) != ("--label", "--categorical"):
                         raise InputError(f"Column {shown(column)} is given for both {first} and {role}.")
         self.label = next(iter(self.roles))
-        self.ranges = {_resolve(table, str(name)): _span(name, span) for name, span in ranges.items()}
+        self.ranges = {
+            _resolve(table, str(name)): grids.declared_range(span, name) for name, span in ranges.items()
+        }
         self.inputs = [name for name in table.names if self.roles.get(name) not in ("--label", "--ignore")]
         table.require(self.inputs)
 
@@ -118,9 +130,12 @@ class _Reader:
         for batch in self._batches() if censuses else ():
             for census in censuses:
                 census.add(batch)
-        return [census.name for census in censuses if census.is_numeric]
+        self.dates = {census.name for census in censuses if census.is_dates}
+        return [census.name for census in censuses if census.is_numeric or census.is_dates]
 
-    def read(self, max_words: int | None) -> TrainingData:
+    def read(
+        self, max_words: int | None, min_word_rows: int | None
+    ) -> tuple[CategoryColumn, list[TrainingColumn]]:
         numbers: dict[str, list[Floats]] = {name: [] for name in self._numeric_columns()}
         messages: dict[str, list[str]] = {name: [] for name, role in self.roles.items() if role == "--text"}
         others = [name for name in (self.label, *self.inputs) if name not in numbers and name not in messages]
@@ -133,8 +148,8 @@ class _Reader:
             self._refuse_second_header(batch)
             for name, gathered in spellings.items():
                 gathered.add(*batch.distinct(name))
-            for name, parts in numbers.items():
-                parts.append(self._numbers(batch, name))
+            for parts, part in zip(numbers.values(), self._all_numbers(batch, list(numbers)), strict=True):
+                parts.append(part)
             for name, texts in messages.items():
                 texts += batch.texts(name)
         if not lines:
@@ -146,12 +161,12 @@ class _Reader:
                 columns.append(self._number_column(name, np.concatenate(numbers.pop(name))[rows]))
             elif name in messages:
                 texts = list(map(messages[name].__getitem__, rows.tolist()))
-                columns.append(self._text_column(name, texts, max_words))
+                columns.append(self._text_column(name, texts, max_words, min_word_rows))
             else:
                 columns.append(self._category_column(name, spellings.pop(name), rows))
         if not any(columns):
             raise InputError(f"Besides the label, {self.table.source} has no column to learn from.")
-        return TrainingData(label, [column for column in columns if column], self.notes)
+        return label, [column for column in columns if column]
 
     def _refuse_second_header(self, batch: Batch) -> None:
         """Files that were joined end to end would otherwise gain a class named after the label."""
@@ -162,12 +177,15 @@ class _Reader:
                 if all(fold(str(batch.column(name)[row])) == fold(name) for name in self.inputs):
                     raise InputError(f"{batch.where(row)} repeats the header.", "Remove it.")
 
-    def _numbers(self, batch: Batch, name: str) -> Floats:
+    def _all_numbers(self, batch: Batch, names: list[str]) -> list[Floats]:
         try:
-            numbers = batch.numbers(name)
+            return read_all(batch, [partial(self._numbers, name=name) for name in names])
         except InputError as error:
             hint = f"{error.hint} If the column holds categories, name it with --categorical."
-            raise InputError(error.message, hint) from None
+            raise InputError(error.message, hint.strip()) from None
+
+    def _numbers(self, batch: Batch, name: str) -> Floats:
+        numbers = batch.dates(name) if name in self.dates else batch.numbers(name)
         low, high = self.ranges.get(name, (-1e100, 1e100))
         if (outside := (numbers < low) | (numbers > high)).any():
             raise batch.error(int(outside.argmax()), name, f"is outside the range {low:g} to {high:g}")
@@ -213,11 +231,11 @@ class _Reader:
     def _number_column(self, name: str, numbers: Floats) -> NumberColumn | None:
         if self._left_out(name, empty=bool(np.isnan(numbers).all())):
             return None
-        if kinds.looks_like_id(name, numbers):
+        if name not in self.dates and kinds.looks_like_id(name, numbers):
             self.notes.append(
                 f"Column {shown(name)} looks like an id. If it is one, leave it out with --ignore."
             )
-        return NumberColumn(name, numbers, self.ranges.get(name))
+        return NumberColumn(name, numbers, self.ranges.get(name), name in self.dates)
 
     def _category_column(self, name: str, spellings: _Spellings, rows: Indices) -> CategoryColumn | None:
         column = self._categorise(name, spellings, rows)
@@ -231,25 +249,23 @@ class _Reader:
             )
         return column
 
-    def _text_column(self, name: str, messages: list[str], max_words: int | None) -> TextColumn:
+    def _text_column(
+        self, name: str, messages: list[str], max_words: int | None, min_rows: int | None
+    ) -> TextColumn:
         split = list(map(TRAINING_TOKENIZER.split, messages))
         words, codes = factorise(list(chain.from_iterable(split)))
         if not words:
             raise InputError(f"Column {shown(name)} holds no words of two or more letters or digits.")
         order = sorted(range(len(words)), key=words.__getitem__)
-        size = min(len(words), max_words or len(words))
         owners = np.repeat(np.arange(len(split)), list(map(len, split)))
-        self.notes.append(
-            f"Publishing makes the vocabulary of {shown(name)} public: {size:,} "
-            "words, with any names and numbers among them. --max-words keeps only the commonest."
+        min_rows = min_rows or (MIN_WORD_ROWS if len(messages) >= ROWS_TO_DROP_RARE_WORDS else 1)
+        column = TextColumn(
+            name, messages, sorted(words), np.argsort(order)[codes], owners, max_words, min_rows
         )
-        return TextColumn(name, messages, sorted(words), np.argsort(order)[codes], owners, max_words)
-
-
-def _span(name: str, span: Any) -> Span:
-    try:
-        low, high = map(float, span)
-    except (TypeError, ValueError):
-        raise InputError(f"The range of {shown(name)} must be two numbers, low and high.") from None
-    grids.check_range(low, high, name)
-    return low, high
+        size = len(column.counted(np.arange(len(messages)))[0])
+        rare = f"Words found in fewer than {min_rows} rows are left out. " if min_rows > 1 else ""
+        self.notes.append(
+            f"Every holder of the token can read the vocabulary of {shown(name)}: {size:,} words, with any "
+            f"names and numbers among them. {rare}--min-word-rows and --max-words change what is kept."
+        )
+        return column

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from veilml.importers.derived import Derived, Listed, Open, calculate, fill, unsupported
+from veilml.importers.derived import Derived, Listed, Open, calculate, fill, hinted, unsupported
 from veilml.importers.pmml import tree
 from veilml.schema.choices import Category
 from veilml.schema.formula import Formula
@@ -71,6 +71,8 @@ def column(field: Element, mining: Element) -> Derived:
         value = Open(name, markers, known=valid, takes_any=treatment == "asIs")
         if data_type == "float" and mining.get("optype", field.get("optype")) == "continuous":
             value = replace(value, formula=["float32", name])
+        if spans and math.isfinite(width := max(s[1] for s in spans) - min(s[0] for s in spans)):
+            value = hinted(value, min(s[0] for s in spans) + width / 2, width / 4, width)
         if spans and treatment == "returnInvalid":
             value = replace(value, valid=_coarse(spans))
         elif spans and treatment != "asIs":

@@ -1,13 +1,14 @@
 """The fields that a model can name, each resolved to a derived value when it is first used."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from veilml.importers.assembly import Assembly
 from veilml.importers.derived import (
     Derived,
     Open,
@@ -19,13 +20,26 @@ from veilml.importers.derived import (
     unsupported,
 )
 from veilml.importers.pmml import columns, functions, tree
+from veilml.model import Model
+from veilml.schema.document import Value
 from veilml.schema.formula import Formula
 from veilml_core.errors import InputError, Reason
+from veilml_core.shape import MAX_CLASSES
 
 _EXPRESSIONS = ("Constant", "FieldRef", "NormContinuous", "NormDiscrete", "Discretize", "MapValues", "Apply")
 _MAX_NESTING = 64
 _MAX_CALL_STEPS = 2000  # for one field: functions that call functions can grow exponentially
+IN_ANY_MODEL = (
+    *("MiningSchema", "LocalTransformations", "Targets"),
+    *("Output", "ModelStats", "ModelExplanation", "ModelVerification"),  # none of these changes the label
+)
 Arguments = Mapping[str, Derived] | None
+
+
+def class_values(names: Sequence[str], data_type: str | None) -> list[Value]:
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"A model may have at most {MAX_CLASSES} classes.", reason=Reason.TOO_LARGE)
+    return [tree.typed(name, data_type) for name in names]
 
 
 class Scope:
@@ -43,6 +57,18 @@ class Scope:
         self._functions = {tree.text(item, "name"): item for item in defined if item.tag == "DefineFunction"}
         self._resolved: dict[str, Derived] = {}
         self._nesting = self._call_steps = 0
+
+    def model(self, classes: Sequence[Value], assembly: Assembly, label: str) -> Model:
+        """Its columns are the active fields that it uses."""
+        features = assembly.features()
+        used = {column for feature in features for column in feature.columns}
+        return Model(
+            classes,
+            assembly.bias,
+            features,
+            columns=[name for name in self.active if name in used],
+            label=label,
+        )
 
     def data_type(self, name: str) -> str | None:
         field = self.data.get(name, self._derived.get(name))
@@ -115,16 +141,16 @@ class Scope:
         name = tree.text(element, "function")
         tree.option(element, "invalidValueTreatment", "returnInvalid", "asIs")
         operands = [self._evaluate(part, arguments) for part in tree.children(element, *_EXPRESSIONS)]
+        if_missing, default = (tree.optional(element, a, "double") for a in ("mapMissingTo", "defaultValue"))
         if name in self._functions:
             parameters = [tree.text(p, "name") for p in self._functions[name].findall("ParameterField")]
             if len(parameters) != len(operands):
                 raise InputError(f"The function {name!r} is applied to {len(operands)} arguments.")
             value = self.body(self._functions[name], dict(zip(parameters, operands, strict=True)))
+            value = functions.unless_missing(operands, value, if_missing)
         else:
-            value = functions.call(name, operands)
-        for attribute in ("mapMissingTo", "defaultValue"):
-            value = fill(value, tree.optional(element, attribute, "double"))
-        return value
+            value = functions.call(name, operands, if_missing)
+        return fill(value, default)
 
     def _map(self, element: Element, arguments: Arguments) -> Derived:
         tree.children(element, "FieldColumnPair", "InlineTable")

@@ -1,62 +1,79 @@
-"""Fitted scikit-learn naive Bayes estimators, alone or at the end of a Pipeline."""
+"""A fitted scikit-learn classifier: alone, at the end of a Pipeline, or inside a wrapper."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from veilml import tables
-from veilml.importers.assembly import Assembly
-from veilml.importers.derived import Derived, Open, as_number, listed, unsupported
-from veilml.importers.scikit import steps
-from veilml.model.features import Feature, Linear, Lookup, log
-from veilml.model.model import Model
-from veilml.schema.choices import Category, Entries
-from veilml.schema.document import Floats, plain_values
-from veilml.schema.quantities import Flags, Text
+from veilml.importers.blocks import Values
+from veilml.importers.derived import Open, unsupported
+from veilml.importers.scikit import classifiers, steps
+from veilml.importers.scikit.names import name_of, way_forward
+from veilml.importers.scikit.reference import EstimatorReference
+from veilml.model import Model
+from veilml.model.bands import TIE, Bands, Calibration
+from veilml.schema.document import plain_values
 from veilml_core.errors import InputError
-
-_MANY_FLAGS = 256  # up to here a flag is a choice, which costs one more bit and may be missing
 
 
 def from_estimator(estimator: Any, columns: Sequence[str] | None) -> Model:
-    *before, last = _flatten(estimator)
-    name = steps.name_of(last)
-    if name not in _READERS:
-        raise InputError(
-            f"{name} is not a naive Bayes estimator that veilml can import.",
-            f"Give a JSON or PMML file, or a fitted {', '.join(_READERS)}, alone or ending a Pipeline.",
-        )
-    if not hasattr(last, "classes_"):
-        raise InputError(f"This {name} is not fitted.", "Call its fit method first.")
-    first = next(step for step in [*before, last] if step not in (None, "passthrough"))
+    parts = _chain(estimator)
+    _check_classifier(parts[-1])
+    first = next(step for step in parts if not steps.is_passthrough(step))
     fitted_names = _input_names(first)
     names = fitted_names if columns is None else list(map(str, plain_values(columns, "The columns")))
     if len(names) != len(fitted_names):
         raise InputError(f"The estimator takes {len(fitted_names)} columns, and {len(names)} are named.")
-    values: list[Derived] = [Open(column) for column in names]
-    for step in before:
-        values = steps.run(step, values)
-    assembly = _READERS[name](last, values)
-    features = assembly.features()
-    used = {column for feature in features for column in feature.columns}
+    model = _convert(estimator, [Open(column) for column in names])
     has_names = hasattr(first, "feature_names_in_")
-    return Model(
-        last.classes_,
-        assembly.bias,
-        features,
-        columns=[column for column in names if column in used or not has_names],
-        reference=partial(_predict, estimator, first, names, features),
+    return model.changed(
+        columns=[column for column in names if column in model.columns or not has_names],
+        reference=EstimatorReference(estimator, first, names),
     )
 
 
-def _flatten(estimator: Any) -> list[Any]:
-    if steps.name_of(estimator) != "Pipeline":
-        return [estimator]
-    return [inner for _, step in estimator.steps for inner in _flatten(step)]
+def _inner(wrapper: Any) -> Any:
+    """The one fitted estimator that a wrapper holds."""
+    name = name_of(wrapper)
+    if name in ("FrozenEstimator", "FixedThresholdClassifier"):  # these may hold one that was fitted before
+        return wrapper.__dict__.get("estimator_", wrapper.estimator)
+    attribute = "best_estimator_" if name in steps.SEARCHES else "estimator_"
+    attribute = "calibrated_classifiers_" if name == "CalibratedClassifierCV" else attribute
+    if not hasattr(wrapper, attribute):
+        raise InputError(f"This {name} is not fitted.", "Call its fit method first, with refit left on.")
+    if name != "CalibratedClassifierCV":
+        return getattr(wrapper, attribute)
+    if len(wrapper.calibrated_classifiers_) > 1:
+        raise unsupported("CalibratedClassifierCV with several models", "Fit it with ensemble=False.")
+    return wrapper.calibrated_classifiers_[0].estimator
+
+
+def _chain(estimator: Any) -> list[Any]:
+    """The steps that a row passes, without the pipelines and wrappers around them."""
+    name = name_of(estimator)
+    if name == "Pipeline":
+        *before, last = (step for _, step in estimator.steps)
+        opened = [
+            _chain(step) if name_of(step) in ("Pipeline", "FrozenEstimator") else [step] for step in before
+        ]
+        return [*(step for inner in opened for step in inner), *_chain(last)]
+    if name in ("RFE", "RFECV"):
+        return [estimator, *_chain(_inner(estimator))]
+    return _chain(_inner(estimator)) if name in _WRAPPERS else [estimator]
+
+
+def _check_classifier(estimator: Any) -> None:
+    name = name_of(estimator)
+    if name not in classifiers.READERS:
+        message = (
+            f"{name} is not a naive Bayes or linear classifier, which are what veilml can run encrypted."
+        )
+        raise InputError(message, f"{way_forward(name)} docs/models.md lists what is supported.")
+    if not hasattr(estimator, "classes_"):
+        raise InputError(f"This {name} is not fitted.", "Call its fit method first.")
+    if getattr(getattr(estimator, "_label_binarizer", None), "y_type_", "").startswith("multilabel"):
+        raise unsupported(f"{name} with several labels for each row", "Fit one model for each label.")
 
 
 def _input_names(first: Any) -> list[str]:
@@ -67,128 +84,71 @@ def _input_names(first: Any) -> list[str]:
     return ["text"]
 
 
-def _without_text(estimator: Any, values: list[Derived]) -> list[Derived]:
-    if any(isinstance(value, Text) for value in values):
-        raise unsupported(f"{steps.name_of(estimator)} after CountVectorizer")
-    return values
+def _convert(estimator: Any, values: Values) -> Model:
+    name = name_of(estimator)
+    if name == "Pipeline":
+        for _, step in estimator.steps[:-1]:
+            values = steps.run(step, values)
+        return _convert(estimator.steps[-1][1], values)
+    if name in ("RFE", "RFECV"):
+        return _convert(_inner(estimator), steps.select(estimator, values))
+    if name in _WRAPPERS:
+        return _WRAPPERS[name](estimator, _convert(_inner(estimator), values))
+    assembly = classifiers.READERS[name](estimator, values)
+    features = assembly.features()
+    return Model(
+        estimator.classes_, assembly.bias, features, calibration=classifiers.calibration_of(estimator)
+    )
 
 
-def _gaussian(estimator: Any, values: list[Derived]) -> Assembly:
-    assembly = Assembly(log(estimator.class_prior_))
-    means, variances = (np.asarray(a, dtype=np.float64).T for a in (estimator.theta_, estimator.var_))
-    for value, mean, variance in zip(_without_text(estimator, values), means, variances, strict=True):
-        assembly.gaussian(value, mean, variance)
-    return assembly
+def _cut(wrapper: Any, model: Model, threshold: Any, positive: Any) -> Model:
+    """The positive class wins from the threshold on, which is a probability or else a score."""
+    classes, method = model.scored_classes, wrapper.response_method
+    of = 1 if positive is None else classes.index(positive)
+    names = classes[1 - of], classes[of]
+    if model.calibration and method != "decision_function":
+        edge = 0.5 if threshold == "auto" else float(threshold)
+        decision = Bands.of_probability(model.calibration, of, np.array([edge]), names)
+    else:
+        decision = Bands(names, ((0.0 if threshold == "auto" else float(threshold)) - TIE,), 1 if of else -1)
+    return model.changed(decision=decision.in_order_of(classes))
 
 
-def _line_of(logs: Floats, code: Any) -> Any:
-    number = as_number(code) or 0.0
-    return logs[int(number)] if 0 <= number < len(logs) else np.nan
+def _fixed_threshold(wrapper: Any, model: Model) -> Model:
+    if len(model.scored_classes) != 2:
+        raise unsupported("FixedThresholdClassifier on more than two classes")
+    return _cut(wrapper, model, wrapper.threshold, wrapper.pos_label)
 
 
-def _categorical(estimator: Any, values: list[Derived]) -> Assembly:
-    assembly = Assembly(estimator.class_log_prior_)
-    for value, logs in zip(_without_text(estimator, values), estimator.feature_log_prob_, strict=True):
-        assembly.lookup(listed(value, range(logs.shape[1])), partial(_line_of, logs.T))
-    return assembly
+def _tuned_threshold(wrapper: Any, model: Model) -> Model:
+    return _cut(wrapper, model, wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label())
 
 
-def _blocks(values: list[Derived]) -> Iterator[tuple[Text | list[Derived], Any]]:
-    """Each text with its columns of the estimator, then all other values with theirs."""
-    others, places, place = [], [], 0
-    for value in values:
-        if isinstance(value, Text):
-            yield value, slice(place, place + len(value))
-        else:
-            others.append(value)
-            places.append(place)
-        place += len(value) if isinstance(value, Text) else 1
-    if others:
-        yield others, places
+def _calibrated(wrapper: Any, model: Model) -> Model:
+    if len(model.scored_classes) != 2:
+        hint = "Import the classifier that it wraps, or train one class against the others."
+        raise unsupported("CalibratedClassifierCV on more than two classes", hint)
+    if model.calibration != classifiers.calibration_of(_chain(wrapper)[-1]):
+        raise unsupported("CalibratedClassifierCV of a model that is calibrated already")
+    calibrator = wrapper.calibrated_classifiers_[0].calibrators[0]
+    squashed = not hasattr(_inner(wrapper), "decision_function")  # it then calibrates the probability
+    if wrapper.method == "isotonic":
+        points = tuple(calibrator.X_thresholds_.tolist()), tuple(calibrator.y_thresholds_.tolist())
+        calibration = Calibration(squashed, points=points)
+    elif wrapper.method == "sigmoid":
+        calibration = Calibration(squashed, -float(calibrator.a_), -float(calibrator.b_))
+    else:  # a temperature on the logs of both probabilities, or on the scores -z and z
+        calibration = Calibration(slope=float(calibrator.beta_) * (1 if squashed else 2))
+    over_half = np.nextafter([0.5], 1)
+    decision = Bands.of_probability(calibration, 1, over_half, model.scored_classes)
+    return model.changed(
+        calibration=calibration, decision=replace(decision, cuts=(decision.cuts[0] + 2 * TIE,))
+    )
 
 
-def _multinomial(estimator: Any, values: list[Derived]) -> Assembly:
-    ignores_priors = steps.name_of(estimator) == "ComplementNB"
-    assembly = Assembly(np.zeros(len(estimator.classes_)) if ignores_priors else estimator.class_log_prior_)
-    logs = np.asarray(estimator.feature_log_prob_, dtype=np.float64).T
-    for block, places in _blocks(values):
-        if isinstance(block, Text):
-            assembly.add(Linear(block, logs[places]))
-        else:
-            totals = estimator.feature_count_[:, places]
-            means = (totals / np.maximum(estimator.class_count_, 1e-9)[:, None]).max(axis=0)
-            assembly.linear(block, logs[places], means, fractional=bool((totals % 1).any()))
-    return assembly
-
-
-def _bernoulli(estimator: Any, values: list[Derived]) -> Assembly:
-    assembly = Assembly(estimator.class_log_prior_)
-    present = np.asarray(estimator.feature_log_prob_, dtype=np.float64).T
-    absent = log(1 - np.exp(present))
-    threshold = estimator.binarize
-    for block, places in _blocks(values):
-        if isinstance(block, Text):
-            if not (block.binary if threshold is None else 0 <= threshold < 1):
-                raise unsupported(f"BernoulliNB with binarize={threshold!r} on word counts")
-            assembly.add(Linear(replace(block, binary=True), present[places], absent[places]))
-        elif len(block) > _MANY_FLAGS and all(map(_is_bare_column, block)):
-            flags = Flags(tuple(value.formula for value in block), float(threshold or 0))
-            assembly.add(Linear(flags, present[places], absent[places]))
-        else:
-            for value, place in zip(block, places, strict=True):
-                flag = listed(value, (0, 1)) if threshold is None else steps.binarise(value, threshold)
-                assembly.lookup(flag, partial(_line_of, np.array([absent[place], present[place]])))
-    return assembly
-
-
-def _is_bare_column(value: Derived) -> bool:
-    return isinstance(value, Open) and value == Open(str(value.formula))
-
-
-_READERS: dict[str, Callable[[Any, list[Derived]], Assembly]] = {
-    "GaussianNB": _gaussian,
-    "CategoricalNB": _categorical,
-    "MultinomialNB": _multinomial,
-    "BernoulliNB": _bernoulli,
-    "ComplementNB": _multinomial,
+_WRAPPERS: dict[str, Callable[[Any, Model], Model]] = {
+    **dict.fromkeys((*steps.SEARCHES, "FrozenEstimator"), lambda wrapper, model: model),
+    "CalibratedClassifierCV": _calibrated,
+    "FixedThresholdClassifier": _fixed_threshold,
+    "TunedThresholdClassifierCV": _tuned_threshold,
 }
-
-
-def _predict(
-    estimator: Any, first: Any, names: list[str], features: list[Feature], batch: "tables.Batch", unknown: str
-) -> Entries:
-    """The estimator's own answers, and -1 for rows with missing values if it takes none."""
-    import pandas
-
-    cells: dict[str, Any] = {}
-    for feature in features:
-        if isinstance(feature, Lookup) and isinstance(feature.input, Category):
-            category = feature.input
-            distinct, codes = batch.distinct(category.column)
-            entries = category.read(batch, unknown)
-            known = np.array([(*category.missing_values, np.nan)[0], *category.values, None], dtype=object)
-            others = np.array(distinct, dtype=object)[codes]
-            cells[category.column] = np.where(entries > len(category.values), others, known[entries])
-        elif isinstance(feature, Linear) and isinstance(feature.input, Text):
-            cells[feature.input.column] = batch.texts(feature.input.column)
-    numeric = [name for name in dict.fromkeys(c for f in features for c in f.columns) if name not in cells]
-    frame = pandas.DataFrame(batch.matrix(numeric) if numeric else None, range(len(batch)), numeric)
-    frame = frame.assign(**cells).infer_objects().reindex(columns=names, fill_value=0)
-
-    def answers(rows: Any) -> Entries:
-        if hasattr(first, "feature_names_in_"):
-            rows = rows.set_axis(first.feature_names_in_, axis=1)
-        else:
-            rows = rows.to_numpy() if hasattr(first, "n_features_in_") else rows.iloc[:, 0]
-        with warnings.catch_warnings(action="ignore"):
-            return np.searchsorted(estimator.classes_, estimator.predict(rows))
-
-    try:
-        return answers(frame)
-    except (ValueError, IndexError):
-        complete, winners = frame.notna().all(axis=1).to_numpy(), np.full(len(batch), -1)
-    try:
-        winners[complete] = answers(frame[complete]) if complete.any() else []
-    except (ValueError, IndexError) as error:
-        raise InputError(f"The estimator refuses these rows: {str(error).splitlines()[0]}") from None
-    return winners
