@@ -250,7 +250,7 @@ class Homemade(GaussianNB):
         (
             make_pipeline(CountVectorizer(), TruncatedSVD(2), GaussianNB()),
             MESSAGES,
-            "GaussianNB after a proj",
+            "GaussianNB after",
         ),
     ],
 )

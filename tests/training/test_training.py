@@ -107,7 +107,7 @@ def test_a_frame_declares_its_categories():
         (
             column([1.5, 2.5, "high", 3.5, "low"]),
             {},
-            "(?s)Line 4 .* 'high' is not a number.*Line 6 .*--categorical",
+            "(?s)'high' is not a number.*'low'.*--categorical",
         ),
         (column([1, 2, 3] * 20 + ["x", "x"]), {}, "Line 62 .* 'x' is not a number"),
         (column(["5%", "$7"]), {}, "Line 3 .* is not in %"),

@@ -40,7 +40,7 @@ class Sparse:
 
     def row_sums(self, values: Floats) -> Floats:
         """The sum over each value's own row."""
-        return np.bincount(self.rows, values, self.height)[self.rows]
+        return np.asarray(np.bincount(self.rows, values, self.height), np.float64)[self.rows]
 
     def row_maxima(self, values: Floats) -> Floats:
         maxima = np.zeros(self.height)

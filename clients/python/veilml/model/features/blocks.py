@@ -59,6 +59,9 @@ class Linear(Feature, Generic[BlockKind]):
             return values @ part(self.logs)
         return values @ (part(self.logs) - part(self.absent)) + part(self.absent).sum(axis=0)
 
+    def _with_input(self, block: BlockKind) -> Self:
+        return type(self)(block, self.logs, self.absent)
+
     def _drawn_counts(self, classes: Entries, random: Generator) -> Sparse:
         terms = draw_lines(self.logs, classes, _DRAWN_TERMS, random).ravel()
         rows = np.arange(len(classes)).repeat(_DRAWN_TERMS)
@@ -98,14 +101,14 @@ class LinearCounts(Linear[Counts]):
     def with_declared(self, declared: Declared) -> Self:
         limit = self.input.limit if declared.max_count is None else declared.max_count
         fractional = self.input.fractional if declared.fractional is None else bool(declared.fractional)
-        return replace(self, input=Counts(self.columns, limit, fractional))
+        return self._with_input(Counts(self.columns, limit, fractional))
 
     def covering(self, values: Floats) -> Self:
         limit, fractional = self.input.limit, self.input.fractional or bool((values % 1).any())
         if (largest := float(values.max(initial=0))) > limit:
             limit = grids.power_of_ten_above(10 * largest)
             fractional |= limit >= 1 << MAX_NUMBER_BITS
-        return replace(self, input=Counts(self.columns, limit, fractional))
+        return self._with_input(Counts(self.columns, limit, fractional))
 
     @classmethod
     def _read_input(cls, kind: str, document: Document) -> Counts:
@@ -164,7 +167,7 @@ class LinearText(Linear[Message]):
     def with_declared(self, declared: Declared) -> Self:
         if declared.max_count is None:
             return self
-        return replace(self, input=self.input.with_limit(int(declared.max_count)))
+        return self._with_input(self.input.with_limit(int(declared.max_count)))
 
     @classmethod
     def _read_input(cls, kind: str, document: Document) -> Message:
