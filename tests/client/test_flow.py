@@ -115,7 +115,7 @@ def test_a_text_model_labels_raw_messages(cli):
     lines = [f'"{text}",{kind}' for kind, texts in [("spam", spam), ("ham", ham)] for text in texts]
     Path("sms.csv").write_text("\n".join(["message,kind", *lines]))
     trained = cli("train", "sms.csv", "--label", "kind", "--text", "message", "--max-words", 12)
-    assert "public" in trained.stderr
+    assert "can read the vocabulary" in trained.stderr
     cli.register("owner")
     assert "vocabulary of 12 words" in cli("publish", "sms.json").stdout
     Path("new.csv").write_text('id,message\n=1+1,"a FREE prize, for you"\n007,lunch at home\n')
