@@ -30,7 +30,7 @@ def cloud(origin):
         yield stack
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # a thread can run one Playwright, and the console's tests start their own
 def browser():
     with chromium() as running:
         yield running

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -63,6 +64,29 @@ def test_a_message_costs_kilobytes_and_keeps_to_one_runner(vendor):
     assert [vendor.predict([row])[0] for row in problem.rows[:8]] == labels[:8]
     assert [name for name, _ in calls] == ["FetchTable", *["ScoreSparse", "Collect"] * 8]
     assert sum(size for _, size in calls[-2:]) < 64_000
+
+
+def test_the_same_message_twice_looks_unrelated_to_the_runner(vendor):
+    problem, sent = problems.text(2000, 1), []
+    vendor.publish(problem.model)
+    vendor.open()
+
+    def keep(route):
+        sent.append(ScoreSparseRequest.FromString(route.request.post_data_buffer))
+        route.continue_()
+
+    vendor.page.route("**/ScoreSparse", keep)
+    for rows in (problem.rows * 2, problem.rows * 2):
+        vendor.predict(rows)
+    first, second = sent
+    half = len(first.digests) // 2
+    pairs = [
+        (first.digests[:half], first.digests[half:]),
+        (first.digests, second.digests),
+        (first.extension, second.extension),
+    ]
+    for left, right in pairs:
+        assert np.mean(np.frombuffer(left, np.uint8) == np.frombuffer(right, np.uint8)) < 0.02
 
 
 def test_text_goes_on_when_its_runner_dies(vendor):
