@@ -1,7 +1,6 @@
 """What users and operators do while the surroundings fail."""
 
 from functools import cache
-from pathlib import Path
 
 import pandas as pd
 
@@ -23,14 +22,3 @@ def classifies(client, token):
 
 def findings(stack):
     return {finding.check: finding for finding in examine(stack.address, stack.ca_file)}
-
-
-def fake_clock(offset_file):
-    """The environment in which a process's wall clock is off by what the file says, such as "+660"."""
-    (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
-    return {
-        "LD_PRELOAD": str(library),
-        "FAKETIME_TIMESTAMP_FILE": str(offset_file),
-        "FAKETIME_CACHE_DURATION": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
