@@ -13,7 +13,7 @@ demo: $(VENV)
 
 $(VENV): pyproject.toml requirements/dev.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q -c requirements/dev.txt uv; }
-	$(BIN)/uv pip install -q -p .venv -r requirements/dev.txt -e .
+	$(BIN)/uv pip install -q --compile-bytecode -p .venv -r requirements/dev.txt -e .
 	touch $@
 
 $(BUF):
@@ -42,6 +42,7 @@ COMPILE := uv pip compile -q --universal --python-version 3.11 --no-header --no-
 pins: $(VENV)
 	$(BIN)/$(COMPILE) pyproject.toml --group dev -o requirements/dev.txt
 	$(BIN)/$(COMPILE) --group services -c requirements/dev.txt -o requirements/services.txt
+	echo 'ray[client]' | $(BIN)/$(COMPILE) - -c requirements/dev.txt -o requirements/ray.txt
 
 bench: $(VENV) servers
 	$(BIN)/python -m benchmarks $(ARGS)

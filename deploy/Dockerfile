@@ -1,4 +1,5 @@
-# One image for the three services. From the repository's root: docker build -f deploy/Dockerfile -t veilml:0.1.0 .
+# One image for all the services. From the repository's root: docker build -f deploy/Dockerfile -t veilml:0.1.0 .
+# For Ray's nodes and the runners that use them: --build-arg EXTRA=ray -t veilml-ray:0.1.0
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 RUN python -m venv --without-pip /opt/veilml
@@ -7,6 +8,10 @@ RUN python -m pip --python /opt/veilml/bin/python install --only-binary :all: --
 COPY . .
 RUN python -m pip wheel --no-deps --wheel-dir /wheels .
 RUN python -m pip --python /opt/veilml/bin/python install --no-deps /wheels/*.whl
+# Numba compiles for this machine's processor. On another model, a container compiles again at first use.
+RUN /opt/veilml/bin/python -I -c "import veilml_core.ot.silent_kernels"
+ARG EXTRA=
+RUN [ -z "$EXTRA" ] || python -m pip --python /opt/veilml/bin/python install --only-binary :all: --no-deps -r "requirements/$EXTRA.txt"
 
 FROM python:3.11-slim-bookworm
 # A new volume takes its owner from the folder that it is mounted on.
@@ -14,6 +19,8 @@ RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin 
     && install -d -o veilml -g veilml -m 0700 /keys
 COPY --from=build /opt/veilml /opt/veilml
 ENV PATH=/opt/veilml/bin:$PATH \
+    NUMBA_CACHE_DIR=/tmp/numba \
+    NUMBA_CACHE_LOCATOR_CLASSES=veilml_services.common.kernel_cache.ShippedCacheLocator \
     PYTHONDONTWRITEBYTECODE=1 \
     PYTHONUNBUFFERED=1 \
     VEILML_TLS_DIR=/secrets \

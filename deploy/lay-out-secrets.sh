@@ -22,6 +22,20 @@ for name in $names; do
   mkdir -p "$output/$name"
   cp "$authority/$name/ca.crt" "$authority/$name/tls.crt" "$authority/$name/tls.key" "$output/$name/"
 done
+
+# Ray has a CA of its own, since its nodes hold that CA's key to certify their addresses.
+ray=$authority/ray-ca
+veilml-service init "$ray" --certificate client --password token
+mkdir -p "$output/ray/protocol-runner"
+cp "$ray/ca.crt" "$ray/ca/ca.key" "$ray/passwords/token" "$output/ray/"
+for file in ca.crt tls.crt tls.key; do  # Ray's workers act as runners
+  cp "$authority/protocol-runner/$file" "$output/ray/protocol-runner/"
+done
+cp "$ray/ca.crt" "$output/protocol-runner/ray-ca.pem"
+cp "$ray/client/tls.crt" "$output/protocol-runner/ray-client.pem"
+cp "$ray/client/tls.key" "$output/protocol-runner/ray-client.key"
+cp "$ray/passwords/token" "$output/protocol-runner/ray-token"
+
 give() {
   password=$1
   shift

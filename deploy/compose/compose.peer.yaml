@@ -24,6 +24,10 @@ services:
     networks: [peering]
     volumes: ["peer-shared-ca:/peers:ro"]
 
+  ray:
+    environment: {VEILML_WORKER_HOST: ray}
+    networks: [peering]
+
   # On its own networks the peer's containers go by the usual names, so it inherits their settings.
   peer-init:
     extends: {file: compose.yaml, service: init}
@@ -38,6 +42,7 @@ services:
       - peer-redis-secrets:/volumes/redis
       - peer-postgres-secrets:/volumes/postgres
       - peer-grafana-secrets:/volumes/grafana
+      - peer-ray-secrets:/volumes/ray
 
   peer-model-store:
     extends: {file: compose.yaml, service: model-store}
@@ -66,6 +71,7 @@ services:
     environment:
       VEILML_PEER_LISTEN: 0.0.0.0:7444
       VEILML_PEER_RUNNERS: veilml=protocol-runner:7444
+      VEILML_RAY_ADDRESS: ""  # a cluster serves one side only
       VEILML_PEER_CA_DIR: /peers
     depends_on: !override
       init: {condition: service_completed_successfully}
@@ -109,3 +115,4 @@ volumes:
   peer-redis-secrets:
   peer-postgres-secrets:
   peer-grafana-secrets:
+  peer-ray-secrets:

@@ -12,3 +12,7 @@ services:
       VEILML_PEER_CA_DIR: /peers
     ports: ["${VEILML_BIND:-127.0.0.1}:7444:7444"]
     volumes: ["./peers:/peers:ro"]
+
+  ray:
+    ports: ["${VEILML_BIND:-127.0.0.1}:7460-7475:7460-7475"]
+    networks: [public]

@@ -19,6 +19,11 @@ x-service: &service
   tmpfs: [/tmp]
   stop_grace_period: 30s
 
+x-ray-access: &ray-access
+  RAY_AUTH_MODE: token
+  RAY_USE_TLS: "1"
+  RAY_USAGE_STATS_ENABLED: "0"
+
 services:
   init:
     <<: *confined
@@ -43,6 +48,7 @@ services:
       - redis-secrets:/volumes/redis
       - postgres-secrets:/volumes/postgres
       - grafana-secrets:/volumes/grafana
+      - ray-secrets:/volumes/ray
 
   model-store:
     <<: *service
@@ -71,8 +77,15 @@ services:
 
   protocol-runner:
     <<: *service
+    image: veilml${VEILML_RAY_ADDRESS:+-ray}:0.1.0
     command: [protocol-runner]
     environment:
+      <<: *ray-access
+      VEILML_RAY_ADDRESS: ${VEILML_RAY_ADDRESS:-}
+      RAY_AUTH_TOKEN_PATH: /secrets/ray-token
+      RAY_TLS_CA_CERT: /secrets/ray-ca.pem
+      RAY_TLS_SERVER_CERT: /secrets/ray-client.pem
+      RAY_TLS_SERVER_KEY: /secrets/ray-client.key
       VEILML_LISTEN: 0.0.0.0:7443
       VEILML_STORE_ADDRESS: model-store:7441
       VEILML_KEY_HOLDER_ADDRESS: key-holder:7442
@@ -85,8 +98,43 @@ services:
       key-holder: {condition: service_started}
       redis: {condition: service_healthy}
     ports: ["${VEILML_BIND:-127.0.0.1}:7443:7443"]
-    networks: [public, services, sessions]
+    networks: [public, services, sessions, ray]
     volumes: ["protocol-runner-secrets:/secrets:ro"]
+
+  # One Ray node, for the runner's clustering jobs. Put COMPOSE_PROFILES=ray and
+  # VEILML_RAY_ADDRESS=ray://ray-head:10001 in .env.
+  ray:
+    <<: *confined
+    profiles: [ray]
+    image: veilml-ray:0.1.0
+    pull_policy: never
+    build: {context: ../.., dockerfile: deploy/Dockerfile, args: {EXTRA: ray}}
+    entrypoint: [sh, /scripts/ray.sh]
+    command: ["--num-cpus=${VEILML_RAY_CPUS:-4}"]
+    environment:
+      <<: *ray-access
+      HOME: /ray-home
+      NODE_NAME: ray-head
+      RAY_AUTH_TOKEN_PATH: /secrets/token
+      RAY_TLS_CA_CERT: /tmp/ray-tls/ca.crt
+      RAY_TLS_SERVER_CERT: /tmp/ray-tls/tls.crt
+      RAY_TLS_SERVER_KEY: /tmp/ray-tls/tls.key
+      VEILML_TLS_DIR: /secrets/protocol-runner
+      VEILML_WORKER_HOST: ${VEILML_WORKER_HOST:-${VEILML_HOST:-localhost}}
+      VEILML_WORKER_BIND: 0.0.0.0
+      VEILML_WORKER_PORTS: 7460-7475
+    healthcheck:
+      test: ray health-check --address 127.0.0.1:6379
+      interval: 30s
+      timeout: 20s
+      start_period: 90s
+    # The only places where Ray can write, so its logs and anything that it spills stay in memory.
+    tmpfs: [/tmp]
+    shm_size: 512m
+    networks:
+      ray: {aliases: [ray-head]}
+      services:
+    volumes: ["ray-secrets:/secrets:ro", "./ray.sh:/scripts/ray.sh:ro", "../ray-home:/ray-home:ro"]
 
   redis:
     <<: *confined
@@ -163,6 +211,7 @@ networks:
   services: {internal: true}
   database: {internal: true}
   sessions: {internal: true}
+  ray: {internal: true}
 
 volumes:
   authority:
@@ -176,3 +225,4 @@ volumes:
   redis-secrets:
   postgres-secrets:
   grafana-secrets:
+  ray-secrets:

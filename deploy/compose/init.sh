@@ -6,7 +6,7 @@ sh /scripts/lay-out-secrets.sh /authority /volumes "$@"
 [ -z "${SHARE_CA_AS:-}" ] || install -m 0644 /authority/ca.crt "$SHARE_CA_AS"
 if [ "$(id -u)" = 0 ]; then
   cd /volumes
-  chown -R 10001:10001 model-store/ key-holder/ protocol-runner/
+  chown -R 10001:10001 model-store/ key-holder/ protocol-runner/ ray/
   [ ! -d gateway ] || chown -R 10001:10001 gateway/
   chown -R 999:999 redis/ postgres/
   chown -R 472:0 grafana/

@@ -50,7 +50,7 @@ mkdir "$work/gateway"
 sh "$here/../lay-out-secrets.sh" "$folder" "$work" model-store.veilml.svc protocol-runner.veilml.svc "$@"
 [ ! -d "$folder/extra" ] || cp -RL "$folder/extra/." "$work"
 kubectl apply -f "$here/base/namespace.yaml"
-for name in model-store key-holder protocol-runner redis postgres gateway; do
+for name in model-store key-holder protocol-runner redis postgres gateway ray; do
   load "$name" "$work/$name"
 done
 load key-holder-keys "$folder/keys.json"

@@ -81,4 +81,4 @@ groups:
         expr: min by (job) (veilml_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
         labels: {severity: warning}
         annotations:
-          summary: "The {{ $labels.job }}'s certificate ends within 30 days. Renew it, and restart."
+          summary: "The {{ $labels.job }}'s certificate ends within 30 days. Renew it with veilml-service init."

@@ -48,9 +48,6 @@ def initialise(
         _write(folder / "ca" / f"until-{old.not_valid_after_utc:%F}.crt", old.public_bytes(_PEM))
         yield _certify_authority(folder, old.subject, key)
     authority = _load(folder / "ca.crt", folder / "ca" / "ca.key")
-    if (end := authority[0].not_valid_after_utc) < datetime.now(UTC):
-        hint = "Add --renew-ca. Then restart the services, and give users and peers the new ca.crt."
-        raise InputError(f"The CA in {folder} expired on {end:%F}, so nothing was issued.", hint)
     for name in (STORE, KEY_HOLDER, RUNNER, *servers):
         names = [_general_name(host) for host in (name, *_LOOPBACK)]
         if name != KEY_HOLDER:
@@ -62,6 +59,12 @@ def initialise(
         if not (path := folder / "passwords" / name).exists():
             _write(path, secrets.token_hex(24).encode())
             yield path
+
+
+def certify(authority: Path, folder: Path, hosts: Sequence[str]) -> None:
+    """Give `folder` a certificate for these hosts and loopback, from the ca.crt and ca.key in `authority`."""
+    names = [_general_name(host) for host in (*hosts, *_LOOPBACK)]
+    _certify(folder, names, _load(authority / "ca.crt", authority / "ca.key"))
 
 
 def _certify_authority(folder: Path, name: x509.Name, key: ec.EllipticCurvePrivateKey) -> Path:
@@ -79,6 +82,9 @@ def _certify_authority(folder: Path, name: x509.Name, key: ec.EllipticCurvePriva
 
 def _certify(folder: Path, names: list[x509.GeneralName], authority: _Pair) -> bool:
     issuer, issuer_key = authority
+    if issuer.not_valid_after_utc < datetime.now(UTC):
+        hint = "Run init with --renew-ca. Then restart the services, and give users and peers the new ca.crt."
+        raise InputError(f"The CA expired on {issuer.not_valid_after_utc:%F}, so nothing was issued.", hint)
     trusted = folder / "ca.crt"
     end = min(_in_days(CERTIFICATE_DAYS), issuer.not_valid_after_utc)
     if all((folder / file).exists() for file in ("ca.crt", "tls.crt", "tls.key")):

@@ -85,6 +85,20 @@ def init(
 
 
 @main.command()
+@click.argument("authority", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--host", "hosts", multiple=True, help="A name or IP address to certify. Repeatable.")
+def certify(authority: Path, folder: Path, hosts: tuple[str, ...]) -> None:
+    """Write one certificate into FOLDER, from the ca.crt and ca.key in AUTHORITY.
+
+    It is for a Ray node, whose address is known only when it starts.
+    """
+    from veilml_services import initialise
+
+    initialise.certify(authority, folder, hosts)
+
+
+@main.command()
 @click.option("--live", is_flag=True, help="Ask only whether it runs, not whether it is ready.")
 @click.option("--address", envvar="VEILML_METRICS_LISTEN", default="127.0.0.1:9464", show_default=True)
 def health(live: bool, address: str) -> None:

@@ -119,4 +119,4 @@ tests:
         alertname: VeilmlCertificateExpiring
         exp_alerts:
           - exp_labels: {severity: warning, job: key-holder}
-            exp_annotations: {summary: "The key-holder's certificate ends within 30 days. Renew it, and restart."}
+            exp_annotations: {summary: "The key-holder's certificate ends within 30 days. Renew it with veilml-service init."}

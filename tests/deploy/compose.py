@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import veilml
-from tests.deploy.machine import Container, Machine
+from tests.deploy.machine import Container, Machine, is_ours
 from tests.deploy.tools import DEPLOY, run
 
 PEERED = ("compose.yaml", "compose.peer.yaml")
@@ -65,7 +65,7 @@ class Compose(Machine):
             self.processes.pop(name).stop()
 
     def _container(self, name, service):
-        ours = service["image"].startswith("veilml:")
+        ours = is_ours(service["image"])
         default = self._image.entrypoint if ours else ["prometheus"] if name == "prometheus" else []
         command = [*(service.get("entrypoint") or default), *(service.get("command") or [])]
         container = Container(name, service["image"], command, service.get("environment", {}))

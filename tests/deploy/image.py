@@ -20,7 +20,10 @@ class Image:
             [tuple(line.split(None, 1)) for line in stage.splitlines()[1:] if line]
             for stage in text.split("FROM ")[1:]
         )
-        self._build(build, _context(folder / "context"), folder / "base")
+        self._base = folder / "base"
+        run(sys.executable, "-m", "venv", self._base)  # Python and pip, as in the base image
+        self._build(build, _context(folder / "context"))
+        self._extra_steps = [step for step in build if "$EXTRA" in step[1]]
         final = dict(self.last)
         source, target = final["COPY"].removeprefix("--from=build ").split()
         assert source == target, "a virtual environment cannot be moved"
@@ -31,22 +34,28 @@ class Image:
         self.environment = dict(pair.split("=", 1) for pair in shlex.split(final["ENV"]))
         self.path = self._inside(self.environment.pop("PATH")).replace("$PATH", os.defpath)
 
+    def add_extra(self, name):
+        """Become the image that `--build-arg EXTRA=name` gives, by repeating the steps that use it."""
+        self._build(self._extra_steps, EXTRA=name)
+
     def _inside(self, text):
         return _FOLDERS.sub(str(self._root), text)
 
-    def _build(self, steps, context, base):
-        run(sys.executable, "-m", "venv", base)  # Python and pip, as in the base image
+    def _build(self, steps, context=None, **arguments):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-        environment["PATH"] = f"{base}/bin:{os.defpath}"
+        environment["PATH"] = f"{self._base}/bin:{os.defpath}"
         for instruction, argument in steps:
             if instruction == "WORKDIR":
-                (here := self._root / argument.lstrip("/")).mkdir(parents=True)
+                self._here = self._root / argument.lstrip("/")
+                self._here.mkdir(parents=True)
+            elif instruction == "ARG":
+                environment.update([argument.split("=")])
             elif instruction == "COPY":
                 source, target = argument.split()
-                _copy(context / source, here / target / os.path.basename(source))
+                _copy(context / source, self._here / target / os.path.basename(source))
             else:
                 assert instruction == "RUN"
-                run("sh", "-c", self._inside(argument), cwd=here, env=environment)
+                run("sh", "-c", self._inside(argument), cwd=self._here, env=environment | arguments)
 
 
 def _context(folder):

@@ -3,18 +3,23 @@
 import base64
 import json
 import os
+import re
 import secrets
 
 import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.deploy.machine import Container, Machine
+from tests.deploy.machine import Container, Machine, is_ours
+from tests.deploy.ray_nodes import head_service, pods_of_cluster
 from tests.deploy.tools import DEPLOY, attempt, run
 from tests.servers import eventually
 from veilml.local.processes import HOST, Process
 
 NAME = "app.kubernetes.io/name"
+DRY_RUN = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-")
+OUTSIDE = {}
+MAKE_SECRETS = DEPLOY / "kubernetes" / "make-secrets.sh"
 
 
 class ApiServer:
@@ -86,6 +91,9 @@ class Manifests:
         self._objects = list(yaml.safe_load_all(self.text))
         self.workloads = self.all("Deployment") | self.all("StatefulSet")
         self.pods = {name: workload["spec"]["template"] for name, workload in self.workloads.items()}
+        for cluster in self.all("RayCluster").values():
+            self.pods |= pods_of_cluster(cluster)
+            self._objects.append(head_service(cluster))
 
     def all(self, kind):
         return {item["metadata"]["name"]: item for item in self._objects if item["kind"] == kind}
@@ -94,7 +102,7 @@ class Manifests:
         found = {}
         for source in container.get("envFrom", []):
             found |= self.all("ConfigMap")[source["configMapRef"]["name"]]["data"]
-        return found | {entry["name"]: entry["value"] for entry in container.get("env", [])}
+        return found | {entry["name"]: entry.get("value", HOST) for entry in container.get("env", [])}
 
     def allows(self, source, target, port):
         """Whether the network policies let a connection through.
@@ -108,22 +116,38 @@ class Manifests:
         policies = [
             spec
             for spec in (policy["spec"] for policy in self.all("NetworkPolicy").values())
-            if direction in spec["policyTypes"] and _selects(spec["podSelector"], {NAME: pod})
+            if direction in spec["policyTypes"] and _selects(spec["podSelector"], self._labels(pod))
         ]
         return not policies or any(
-            ("ports" not in rule or port in [entry["port"] for entry in rule["ports"]])
-            and (side not in rule or any(_is_peer(peer, other) for peer in rule[side]))
+            ("ports" not in rule or any(_covers(entry, port) for entry in rule["ports"]))
+            and (side not in rule or any(self._is_peer(peer, other) for peer in rule[side]))
             for spec in policies
             for rule in spec.get(direction.lower(), [])
         )
 
+    def _is_peer(self, peer, other):
+        ((kind, selector),) = peer.items()
+        if not isinstance(other, str):
+            return kind == "namespaceSelector" and _selects(selector, other)
+        namespace = {"kubernetes.io/metadata.name": "veilml"}
+        return _selects(selector, self._labels(other) if kind == "podSelector" else namespace)
 
-def _is_peer(peer, other):
-    ((kind, selector),) = peer.items()
-    if isinstance(other, str):
-        own = {"podSelector": {NAME: other}, "namespaceSelector": {"kubernetes.io/metadata.name": "veilml"}}
-        return _selects(selector, own[kind])
-    return kind == "namespaceSelector" and _selects(selector, other)
+    def _labels(self, pod):
+        return self.pods[pod]["metadata"]["labels"] if pod in self.pods else {NAME: pod}
+
+
+def pods_of(manifests):
+    for name, template in manifests.pods.items():
+        claims = manifests.workloads.get(name, {}).get("spec", {}).get("volumeClaimTemplates", [])
+        volumes = [
+            {"name": c["metadata"]["name"], "persistentVolumeClaim": {"claimName": name}} for c in claims
+        ]
+        spec = template["spec"] | {"volumes": template["spec"]["volumes"] + volumes}
+        yield {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+
+
+def _covers(entry, port):
+    return entry["port"] <= port <= entry.get("endPort", entry["port"])
 
 
 def _selects(selector, labels):
@@ -141,30 +165,51 @@ class Pods(Machine):
 
     def up(self):
         for name in (*self._manifests.all("StatefulSet"), *self._manifests.all("Deployment")):
-            spec = self._manifests.pods[name]["spec"]
-            for first in spec.get("initContainers", []):
-                self.execute(self._container(name, spec, first))
-            (main,) = spec["containers"]
-            self.containers[name] = self._container(name, spec, main)
-            self.start(self.containers[name])
+            self.start(self.prepare(name))
         for container in self.containers.values():
             self.wait_until_healthy(container)
 
+    def prepare(self, name, only=("",)):
+        """Run the pod's init containers. Gives its main one, with the variables that start as in `only`."""
+        spec = self._manifests.pods[name]["spec"]
+        for first in spec.get("initContainers", []):
+            self.execute(self._container(name, spec, first))
+        (main,) = spec["containers"]
+        container = self.containers[name] = self._container(name, spec, main)
+        container.environment = {
+            key: text for key, text in container.environment.items() if key.startswith(only)
+        }
+        return container
+
+    def _files(self, volume):
+        if "configMap" in volume:
+            data = self._manifests.all("ConfigMap")[volume["configMap"]["name"]]["data"]
+            return {file: text.encode() for file, text in data.items()}
+        if "secret" not in volume:
+            return {}
+        data = self._secrets[volume["secret"]["secretName"]]
+        chosen = volume["secret"].get("items")
+        return {item["path"]: data[item["key"]] for item in chosen} if chosen else data
+
     def _container(self, name, spec, entry):
-        entrypoint = self._image.entrypoint if entry["image"].startswith("veilml:") else []
-        command = [*entry.get("command", entrypoint), *entry["args"]]
+        entrypoint = self._image.entrypoint if is_ours(entry["image"]) else []
+        # The variables that a command names are all addresses of pods.
+        command = [
+            re.sub(r"\$\(\w+\)", HOST, word) for word in (*entry.get("command", entrypoint), *entry["args"])
+        ]
         container = Container(name, entry["image"], command, self._manifests.environment(entry))
-        stored = {volume["name"]: volume["secret"] for volume in spec["volumes"] if "secret" in volume}
+        volumes = {volume["name"]: volume for volume in spec["volumes"]}
         for mount in entry["volumeMounts"]:
             folder = container.volumes[mount["mountPath"]] = self.volume(f"{name}-{mount['name']}")
-            if secret := stored.get(mount["name"]):
-                for file, data in self._secrets[secret["secretName"]].items():
-                    (folder / file).write_bytes(data)
-                    os.chmod(folder / file, 0o600)
+            for file, data in self._files(volumes.get(mount["name"], {})).items():
+                (folder / file).write_bytes(data)
+                os.chmod(folder / file, 0o600)
         probe = entry.get("readinessProbe", {})
         if "httpGet" in probe:
             ports = {port["name"]: port["containerPort"] for port in entry["ports"]}
             container.check = (ports[probe["httpGet"]["port"]], probe["httpGet"]["path"])
+        elif "tcpSocket" in probe:
+            container.check = probe["tcpSocket"]["port"]
         elif probe:
             container.check = probe["exec"]["command"]
         return container

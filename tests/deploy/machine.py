@@ -3,16 +3,20 @@
 import os
 import re
 import shutil
+import socket
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.error import URLError
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 import pytest
 
 from tests.deploy.tools import attempt, run
 from tests.servers import eventually
+from veilml.local import guardian
 from veilml.local.processes import HOST, Group, Process
 
 _ADDRESS = re.compile(r"(?<![\w.-])([a-z][\w.-]*|0\.0\.0\.0):(\d+)\b")
@@ -21,15 +25,20 @@ _PORT_OPTION = re.compile(r"(-p|--tls-port)([ \0])(\d+)")
 _ADVERTISED = ("VEILML_RUNNER_ADDRESS", "VEILML_PEERS")
 
 
+def is_ours(image):
+    return image.rpartition("/")[2].startswith("veilml")
+
+
 @dataclass
 class Container:
     name: str
     image: str
     command: list[str]
     environment: dict[str, str] = field(default_factory=dict)
+    verbatim: dict[str, str] = field(default_factory=dict)  # variables of the test's own, not translated
     volumes: dict[str, Path] = field(default_factory=dict)  # by the path inside
     files: dict[str, Path] = field(default_factory=dict)  # likewise, from the repository
-    check: list[str] | tuple[int, str] | None = None  # a command, or a port and a URL's path
+    check: list[str] | tuple[int, str] | int | None = None  # a command; a port and a URL's path; a port
 
 
 class Machine:
@@ -41,6 +50,7 @@ class Machine:
         self.folder.chmod(0o711)  # PostgreSQL may run as another user
         self._group = Group([self.folder])
         self._ports = {}
+        self._cleanup = ExitStack()
         self.processes = {}
 
     def __enter__(self):
@@ -48,13 +58,24 @@ class Machine:
 
     def __exit__(self, *_):
         for process in reversed(self.processes.values()):
-            process.stop() if "postgres" in process.name else process.kill()
+            if "postgres" in process.name:
+                process.stop()
+            elif process.running:
+                guardian.end([psutil.Process(process.pid)])  # Ray has children
+            process.kill()
         self._group.close()
+        self._cleanup.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def volume(self, name):
         (path := self.folder / "volumes" / name).mkdir(parents=True, exist_ok=True)
         return path
+
+    def short_folder(self):
+        """For Unix sockets, whose paths are limited to about a hundred bytes."""
+        return self._cleanup.enter_context(
+            tempfile.TemporaryDirectory(prefix="r", ignore_cleanup_errors=True)
+        )
 
     def address(self, name, port):
         if (name, port) not in self._ports:
@@ -99,6 +120,9 @@ class Machine:
             command = self._command(container, container.check)
             return attempt(*command, **self._options(container)).returncode == 0
         try:
+            if isinstance(container.check, int):
+                port = int(self.address(container.name, container.check).rpartition(":")[2])
+                return socket.create_connection((HOST, port), 5).close() is None
             return container.check is None or self.get(container.name, *container.check)
         except (URLError, ConnectionError):
             return False
@@ -107,12 +131,13 @@ class Machine:
         return self._translate(container, "\0".join(words)).split("\0")
 
     def _options(self, container):
-        ours = container.image.startswith("veilml:")
+        ours = is_ours(container.image)
         given = (self._image.environment if ours else {}) | container.environment
         environment = {
             name: self._translate(container, value, outside=name in _ADVERTISED)
             for name, value in given.items()
         }
+        environment |= {"NUMBA_CACHE_DIR": str(self.folder / "numba"), **container.verbatim}
         environment["PATH"] = self._image.path if ours else f"{_postgres_programs()}:{os.environ['PATH']}"
         return {"env": environment, "cwd": self._root(container)}
 

@@ -1,10 +1,8 @@
 import os
 import shutil
 
-import numpy as np
 import pytest
 
-import veilml
 from tests.deploy import journeys
 from tests.deploy.compose import PEERED, Compose, read_project
 from tests.deploy.tools import SERVICES, run
@@ -42,19 +40,7 @@ def test_it_classifies_after_a_rotation_a_restart_and_a_restore(compose, image):
 
 
 def test_the_peer_file_runs_a_clustering_job(peered):
-    start = np.array([[2.0, 2.0], [8.0, 7.0]])
-    rows = start[np.arange(40) % 2] + np.random.default_rng(0).uniform(-1, 1, (40, 2))
-    with peered.connect(7440) as first, peered.connect(7450) as second:
-        for client in (first, second):
-            client.register("alice", journeys.PASSWORD)
-        journeys.assert_classifies(second, journeys.publish(second))
-        alice = veilml.ClusterClient(first, second)
-        bounds = {"x": (0, 10), "y": (0, 10)}
-        job = alice.propose(veilml.KMeans(n_clusters=2, init=start), bounds=bounds, owners=["alice"])
-        alice.join(job, rows)
-        result = alice.result(job, timeout=120)
-    assert list(result.labels_) == [0, 1] * 20
-    assert np.allclose(result.cluster_centers_, [rows[::2].mean(0), rows[1::2].mean(0)], atol=0.01)
+    journeys.assert_clusters(peered)
 
 
 def test_the_browser_file_runs_the_gateway(image, tmp_path):
@@ -75,7 +61,8 @@ def test_each_container_has_only_its_own_secrets(peered):
     expected = {
         "model-store": TLS | {"database-password"},
         "key-holder": TLS,
-        "protocol-runner": TLS | {"redis-password"},
+        "protocol-runner": TLS
+        | {"redis-password", "ray-token", "ray-ca.pem", "ray-client.pem", "ray-client.key"},
         "redis": TLS | {"redis-password", "password.conf"},
         "postgres": TLS | {"database-password"},
         "grafana": {"grafana-password"},

@@ -24,5 +24,11 @@ def test_every_module_of_the_services_imports(image):
     run(image.python, "-I", "-c", IMPORT_ALL)
 
 
+def test_its_kernels_need_no_compiling_and_no_writable_root(image, tmp_path):
+    environment = image.environment | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    log = run(image.python, "-I", "-c", "import veilml_core.ot.silent_kernels", env=environment)
+    assert f"data loaded from '{tmp_path}" in log and "saved" not in log
+
+
 def test_its_user_is_a_number_and_not_root(image):
     assert all(int(part) > 0 for part in image.user.split(":"))

@@ -1,42 +1,20 @@
 import json
-import os
 import shutil
 
 import pytest
 
 import veilml
 from tests.deploy import journeys
-from tests.deploy.kubernetes import ApiServer, Manifests, Pods
+from tests.deploy.kubernetes import DRY_RUN, MAKE_SECRETS, OUTSIDE, Manifests, Pods, pods_of
 from tests.deploy.tools import DEPLOY, SERVICES, run
-from veilml.local.processes import Group
 from veilml_services import settings
 
-MAKE_SECRETS = DEPLOY / "kubernetes" / "make-secrets.sh"
-DRY_RUN = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-")
-OUTSIDE = {}
 DNS_CACHE_SECONDS = 30
 SETTINGS = {
     "model-store": settings.StoreSettings,
     "key-holder": settings.KeyHolderSettings,
     "protocol-runner": settings.RunnerSettings,
 }
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("operator") / "my secrets"
-
-
-@pytest.fixture(scope="module")
-def api(image, folder, tmp_path_factory):
-    group = Group()
-    try:
-        server = ApiServer(tmp_path_factory.mktemp("api"), group, f"{image.path}:{os.environ['PATH']}")
-        run(MAKE_SECRETS, folder, "runner.example.org", env=server.environment)
-        server.kubectl("create", "serviceaccount", "default")  # a controller's work, and none runs here
-        yield server
-    finally:
-        group.close()
 
 
 @pytest.fixture(scope="module", params=["trial", "production"])
@@ -47,16 +25,6 @@ def manifests(request):
 @pytest.fixture(scope="module")
 def trial():
     return Manifests("trial")
-
-
-def pods_of(manifests):
-    for name, template in manifests.pods.items():
-        claims = manifests.workloads[name]["spec"].get("volumeClaimTemplates", [])
-        volumes = [
-            {"name": c["metadata"]["name"], "persistentVolumeClaim": {"claimName": name}} for c in claims
-        ]
-        spec = template["spec"] | {"volumes": template["spec"]["volumes"] + volumes}
-        yield {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
 
 
 def test_the_api_server_accepts_the_manifests(api, manifests):

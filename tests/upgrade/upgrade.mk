@@ -10,6 +10,6 @@ test-lowest: $(VENV)
 	mkdir -p $(dir $(LOWEST))
 	$(BIN)/python tests/upgrade/lower_bounds.py > $(LOWEST).txt
 	$(BIN)/uv venv -q --clear -p $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install -q -p $(LOWEST) -r $(LOWEST).txt --reinstall-package veilml .
+	$(BIN)/uv pip install -q --compile-bytecode -p $(LOWEST) -r $(LOWEST).txt --reinstall-package veilml .
 	$(LOWEST)/bin/veilml demo
 	$(LOWEST)/bin/veilml cluster demo

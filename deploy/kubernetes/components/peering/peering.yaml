@@ -17,4 +17,4 @@ spec:
   ingress:
     - ports: [{port: 7444}]
   egress:
-    - ports: [{port: 7444}]
+    - ports: [{port: 7444}, {port: 7460, endPort: 7499}]  # the peer's runners, and its Ray workers if it has any
