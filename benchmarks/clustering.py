@@ -88,7 +88,7 @@ def other_jobs(_peers: bool) -> Iterator[Measure]:
         owners = [pair.register("alice"), pair.register("bob")]
         for rows in (10_000, 100_000):
             yield replace(
-                _job(owners, (rows, 2, 5, 1), init="k-means++"), work="A job with k-means++ seeding"
+                _job(owners, (rows, 2, 5, 1), init="k-means++", n_init=1), work="A job with k-means++ seeding"
             )
         million = _job(owners, (1_000_000, 2, 5, 1))
         peak = max(

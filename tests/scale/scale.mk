@@ -1,4 +1,5 @@
 .PHONY: test-scale
 
+# Ray starts dozens of interpreters, which should not each compile it.
 test-scale: $(VENV) servers
-	$(PYTEST) tests/scale $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(PYTEST) tests/scale $(ARGS)

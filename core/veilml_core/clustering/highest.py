@@ -12,7 +12,7 @@ from veilml_core.garbling.argmax import duels, winners_of_duels, with_first
 from veilml_core.garbling.gates import AND_SIZE, Gates, Wires
 from veilml_core.party import Party
 from veilml_core.ring import Bits, Elements, Ring
-from veilml_core.shares import is_negative
+from veilml_core.shares import is_negative, sign_ots
 
 CHUNK_OTS = 1 << 22  # bounds the memory of one call
 _BYTES_LIKE_AN_OT = 4  # a garbled row takes some four times its bytes on the wire in memory
@@ -41,7 +41,10 @@ def round_robin(party: Party, ring: Ring, scores: Elements) -> Bits:
     """Every pair duels at once. For few rows, more signs cost less than a knockout's round trips."""
     scores = with_first(scores)
     first, second, _ = duels(len(scores))
-    second_wins = is_negative(party, ring, ring.subtract(scores[first], scores[second]))
+    leads = ring.subtract(scores[first], scores[second])
+    # With so few rows, one extension for all the digits costs much less than one for each.
+    (party.holding_pool if party.holds else party.choosing_pool)(leads.size * (sign_ots(ring.width) + 1))
+    second_wins = is_negative(party, ring, leads)
     return compute(party, partial(_unbeaten, len(scores)), second_wins)[0]
 
 

@@ -102,7 +102,7 @@ class _Driver:
     def __init__(self) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
         with theirs:
-            command = [sys.executable, "-m", _DRIVER, str(theirs.fileno())]
+            command = [sys.executable, "-P", "-m", _DRIVER, str(theirs.fileno())]
             # Ray's own messages are in its cluster's logs. Here they would break the log's format.
             self._child = subprocess.Popen(
                 command, pass_fds=[theirs.fileno()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
