@@ -10,11 +10,11 @@ from contextlib import closing
 import pytest
 
 import veilml
+from veilml_common.origins import parse_origins
 from veilml_core.errors import InputError
 from veilml_protos import model_store_pb2
 from veilml_services.gateway.certificate import Certificate
 from veilml_services.gateway.forwarding import STORE_CALLS
-from veilml_services.gateway.origins import parse_origins
 from veilml_services.initialise import initialise
 
 STORE = "/veilml.v1.ModelStoreService"

@@ -8,6 +8,7 @@ import uvicorn
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from starlette.types import ASGIApp
 
+from veilml_common.origins import parse_origins
 from veilml_common.transport.status import translated
 from veilml_services.common.logs import log
 from veilml_services.common.monitor import cannot_listen
@@ -16,7 +17,6 @@ from veilml_services.common.server import CHECK_SECONDS, Service
 from veilml_services.gateway.admission import admit
 from veilml_services.gateway.certificate import Certificate
 from veilml_services.gateway.forwarding import Forwarder
-from veilml_services.gateway.origins import parse_origins
 from veilml_services.gateway.runners import Runners
 from veilml_services.settings import GatewaySettings
 

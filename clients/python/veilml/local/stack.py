@@ -203,9 +203,11 @@ class LocalStack:
             self._add(name, "protocol-runner", address, inner | redis)
 
     def _plan_gateway(self, origins: Sequence[str]) -> None:
+        from veilml_common.origins import parse_origins  # it loads pydantic, which other stacks need not
+
         address = self.reserve_address("gateway")
         wiring = {
-            "allowed_origins": ",".join(origins),
+            "allowed_origins": ",".join(parse_origins(",".join(origins))),
             "store_address": self.address,
             "protocol_runner_address": ",".join(self.runner_addresses),
             "https": "false",  # a browser trusts loopback, and would not trust the stack's CA
