@@ -124,3 +124,55 @@ def test_the_peering_guide(veilml, tmp_path):
         host.wait()
     assert done.returncode == 0, done.stderr
     assert sorted(pd.read_csv("labels.csv").cluster) == [0] * 6 + [1] * 6
+
+
+def test_from_a_description_to_assigning_new_rows(veilml, pair):
+    alice = register(veilml, pair.stacks)
+    lines = [
+        f"p{row},{'' if row == 3 else 20 + 60 * (row % 2) + row % 5},{'ew'[row % 2]}" for row in range(48)
+    ]
+    Path("rows.csv").write_text("\n".join(["id,age,ward", *lines[:10], ",,", *lines[10:]]))
+    Path("reversed.csv").write_text("\n".join(["id,age,ward", *lines[::-1]]))
+    columns = ("--bounds", "age=18:100", "--categories", "ward=e, w", "--owner", alice)
+    described = veilml("cluster", "propose", "--describe", *columns).stdout.strip()
+    veilml("cluster", "join", described, "rows.csv")
+    assert [column["count"] for column in veilml.json("cluster", "result", described)["columns"]] == [
+        47,
+        48,
+        48,
+    ]
+    assert "ward=w" in veilml("cluster", "result", described, "-o", "columns.csv").stdout
+    assert pd.read_csv("columns.csv")["mean"].tolist()[1:] == pytest.approx([0.5, 0.5])
+
+    method = ("--hierarchy", "--n-init", 1, "--z-scores", described, "--weight", "ward=2")
+    job = veilml("cluster", "propose", *method).stdout.strip()
+    assert "with weight 2" in veilml("cluster", "join", job, "rows.csv").stderr
+    assert "suggested" in veilml("cluster", "result", job, "--tree", "tree.svg", "--save", "tree.json").stderr
+    labels = veilml("cluster", "result", job, "--cut", 2).stdout.splitlines()[1:]
+    assert labels.pop(10) == '""' and labels in (["0", "1"] * 24, ["1", "0"] * 24)  # the empty row is kept
+    assert (
+        veilml.error("cluster", "result", job, "--rows", "reversed.csv", "--id", "id")["reason"]
+        == "ROWS_DIFFER"
+    )
+    expected = [f"p{row},{labels[row]}" for row in reversed(range(48))]
+    for source in (job, "tree.json"):
+        assert (
+            veilml("cluster", "assign", source, "reversed.csv", "--id", "id", "--cut", 2).stdout.split()[1:]
+            == expected
+        )
+
+    copied = veilml.json("cluster", "propose", "--like", job, "-k", 4, "--fill", "age=50")["terms"]
+    assert (copied["n_clusters"], copied["z_scores"], copied["columns"][0]["fill"]) == (4, described, 50)
+    private = veilml("cluster", "propose", "--like", described, "-k", 2, "--epsilon", 1).stderr
+    assert "no result becomes more than 2.72 times as likely" in private
+    assert (
+        "takes no --leaves" in veilml("cluster", "propose", "-k", 2, "--leaves", 9, *columns, status=2).stderr
+    )
+
+    veilml("cluster", "receipt", "export", job, "job.receipt")
+    Path("home", "receipts", f"{job}.{alice}.json").unlink()
+    assert veilml.error("cluster", "result", job)["reason"] == "WRONG_RECEIPT"
+    veilml("cluster", "receipt", "import", "job.receipt")
+    assert veilml.json("cluster", "result", job)["sizes"] == [24, 24]
+    veilml("cluster", "delete", job, "--yes")
+    assert veilml.error("cluster", "result", job)["reason"] == "JOB_STATE"
