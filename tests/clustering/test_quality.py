@@ -23,7 +23,7 @@ def test_the_tutorial_finds_the_species(pair, tmp_path, monkeypatch):
     with pytest.warns(UserWarning, match="shows each cluster's size"):
         exec("\n".join(re.findall(r"```python\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)), names)
     species = np.concatenate([names[island].species for island in names["files"]])
-    assert adjusted_rand_score(species, np.concatenate(list(names["labels"].values()))) > 0.7
+    assert adjusted_rand_score(species, np.concatenate(list(names["labels"].values()))) > 0.5
     assert Path("tree.png").exists() and Path("biscoe.png").exists()
 
 

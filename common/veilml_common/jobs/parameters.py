@@ -12,7 +12,6 @@ from veilml_core.clustering.grid import Grid
 from veilml_core.clustering.setting import MAX_COLUMNS, MAX_COORDINATES, MAX_ROWS, Privacy, Setting
 from veilml_core.errors import InputError, Reason
 
-MOST_AUTOMATIC_RUNS = 10
 MOST_AUTOMATIC_LEAVES = 64
 _COMPARISONS_FOR_RUNS = 250_000  # rows times clusters, over all automatic runs
 _PRIVATE_ITERATIONS = range(2, 11)
@@ -41,6 +40,8 @@ class Parameters:
 @dataclass(frozen=True, kw_only=True)
 class LloydParameters(Parameters):
     """What k-means and a hierarchy have in common."""
+
+    most_automatic_runs: ClassVar[int]
 
     n_init: int | None
     max_iter: int | None
@@ -73,7 +74,7 @@ class LloydParameters(Parameters):
         if n_init is None:
             affordable = _COMPARISONS_FOR_RUNS // max(1, rows * n_clusters)
             useless = one_run or privacy is not None or n_clusters == 1
-            n_init = 1 if useless else min(MOST_AUTOMATIC_RUNS, max(1, affordable))
+            n_init = 1 if useless else min(self.most_automatic_runs, max(1, affordable))
         if max_iter is None:
             assert privacy
             affordable = round(rows * privacy.epsilon / max(1, n_clusters) / _ROWS_FOR_A_PRIVATE_ITERATION)
@@ -97,6 +98,7 @@ class LloydParameters(Parameters):
 class KMeansParameters(LloydParameters):
     kind = "k-means"
     oneof_field = "k_means"
+    most_automatic_runs = 10
 
     n_clusters: int
     tol: float
@@ -133,6 +135,7 @@ class KMeansParameters(LloydParameters):
 class HierarchyParameters(LloydParameters):
     kind = "hierarchy"
     oneof_field = "hierarchy"
+    most_automatic_runs = 2  # the tree mends most of what a poor run gets wrong
 
     leaves: int | None
 

@@ -7,7 +7,6 @@ import numpy as np
 from veilml.tables.cells import shown
 from veilml_common.jobs import Column, Terms
 from veilml_common.jobs.parameters import (
-    MOST_AUTOMATIC_RUNS,
     DescribeParameters,
     HierarchyParameters,
     KMeansParameters,
@@ -140,7 +139,7 @@ def _start(terms: Terms, method: LloydParameters) -> str:
     if method.epsilon is not None:
         return "spread over the bounds, whatever the rows"
     if method.n_init is None:
-        return f"k-means++, the best of up to {MOST_AUTOMATIC_RUNS} runs, fewer in a large job"
+        return f"k-means++, the best of up to {method.most_automatic_runs} runs, fewer in a large job"
     return "k-means++" + (f", the best of {method.n_init} runs" if method.n_init > 1 else "")
 
 
