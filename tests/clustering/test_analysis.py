@@ -77,6 +77,14 @@ def test_categories_fills_and_weights_give_the_plain_result(owners, patients, tm
     )
     assert result.job.terms.min_cluster_size == 20
 
+    client = owners[0].clients[0]
+    with client.classifier(client.publish(result.to_model(), "segments")) as classifier:
+        assert np.array_equal(classifier.predict(patients), labels)
+    anywhere = pd.DataFrame(points(500) * [8, 2000] + [18, 0], columns=list(BOUNDS)).assign(
+        ward=["east", "west"] * 250
+    )
+    assert np.mean(result.to_model().predict(anywhere) == result.predict(anywhere)) > 0.995
+
     result.save(tmp_path / "result.json")
     loaded = veilml.load_result(tmp_path / "result.json")
     assert np.array_equal(loaded.predict(patients), labels) and loaded.labels_ is None

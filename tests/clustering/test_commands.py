@@ -12,6 +12,7 @@ import pytest
 
 from tests.client.conftest import offline  # noqa: F401
 from tests.servers import eventually
+from veilml import load_model
 from veilml.local.processes import Group
 
 GUIDE = Path(__file__).parents[2] / "docs" / "peering.md"
@@ -160,6 +161,9 @@ def test_from_a_description_to_assigning_new_rows(veilml, pair):
             veilml("cluster", "assign", source, "reversed.csv", "--id", "id", "--cut", 2).stdout.split()[1:]
             == expected
         )
+
+    veilml("cluster", "result", job, "--cut", 2, "--model", "model.json")
+    assert list(map(str, load_model("model.json").predict("rows.csv"))) == labels
 
     copied = veilml.json("cluster", "propose", "--like", job, "-k", 4, "--fill", "age=50")["terms"]
     assert (copied["n_clusters"], copied["z_scores"], copied["columns"][0]["fill"]) == (4, described, 50)

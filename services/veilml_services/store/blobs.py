@@ -48,8 +48,12 @@ def append(database: Database, blob_id: str, position: int, data: bytes) -> None
     """Positions count from 0."""
     with database.write() as connection:
         keep(connection, blob_id, until=time.time() + UNFINISHED_SECONDS)
-        connection.execute(chunks.insert(), {"blob_id": blob_id, "position": position, "data": data})
+        add_chunk(connection, blob_id, position, data)
     database.make_room(len(data))
+
+
+def add_chunk(connection: Connection, blob_id: str, position: int, data: bytes) -> None:
+    connection.execute(chunks.insert(), {"blob_id": blob_id, "position": position, "data": data})
 
 
 def keep(connection: Connection, blob_id: str, until: float | None = None) -> None:

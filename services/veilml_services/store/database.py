@@ -92,8 +92,12 @@ class Database:
         if self._disk:
             with self._writer, self.read() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
-            if size:
-                self._disk.require(size)
+        self.require_room(size)
+
+    def require_room(self, size: int) -> None:
+        """`make_room` without emptying the log, for a write so small that the log's size does not matter."""
+        if self._disk and size:
+            self._disk.require(size)
 
     def check(self) -> None:
         with self.read() as connection:

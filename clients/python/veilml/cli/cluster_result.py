@@ -27,6 +27,7 @@ cut_option = click.option("--cut", type=int, metavar="K", help="Cut a hierarchy 
 @click.option("-o", "--output", "path", default="-", metavar="FILE", help="Write your rows' labels here.")
 @click.option("--centroids", metavar="FILE", help="Write the centroids here as CSV; - for standard output.")
 @click.option("--save", metavar="FILE", help="Write the result with its scaling, for `cluster assign`.")
+@click.option("--model", metavar="FILE", help="Write a model that assigns rows, for `veilml publish`.")
 @cut_option
 @click.option("--rows", metavar="FILE", help="The table that you joined with, for --plot and --id.")
 @click.option("--id", "ids", multiple=True, metavar="COL", help="Copy this column of --rows. Repeatable.")
@@ -40,6 +41,7 @@ def result(
     path: str,
     centroids: str | None,
     save: str | None,
+    model: str | None,
     cut: int | None,
     rows: str | None,
     ids: tuple[str, ...],
@@ -56,11 +58,11 @@ def result(
 
     if (plot or ids) and not rows:
         raise InputError("--plot and --id need your table, which no server has.", "Name it with --rows FILE.")
-    cluster_output.check_outputs([path, centroids], [plot, tree], [save], inputs=[rows])
+    cluster_output.check_outputs([path, centroids], [plot, tree], [save, model], inputs=[rows])
     with cluster_client(peer) as client, cluster_output.waiting() as progress:
         whole = client.result(job, timeout=timeout, progress=progress)
     if isinstance(whole, Description):
-        if centroids or save or rows or tree or cut is not None:
+        if centroids or save or model or rows or tree or cut is not None:
             raise InputError("A describe job has no clusters.", "Its result takes only -o or --json.")
         return cluster_output.report_description(whole, path, as_json)
 
@@ -86,6 +88,9 @@ def result(
         cluster_output.write_centroids(found, centroids)
     if save:
         found.save(save)
+    if model:
+        with cluster_output.warnings_shown():
+            found.to_model().save(model)
     if as_json:
         return output.print_json(cluster_output.result_fields(found) | ({"ids": copied} if ids else {}))
     sys.stdout.flush()

@@ -25,6 +25,8 @@ from veilml_core.errors import InputError, Reason
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from veilml.model import Model
+
 Codes = NDArray[np.uint8]
 Picture = str | PathLike[str] | IO[bytes] | None
 
@@ -127,6 +129,18 @@ class ClusterResult:
     def save(self, path: str | PathLike[str]) -> None:
         """Write what every owner gets, with the scaling and without the labels, for `veilml.load_result`."""
         write_result(path, self._fields())
+
+    def to_model(self) -> "Model":
+        """A model to publish, whose class for a row is the number of the nearest centroid."""
+        from veilml.clustering.to_model import nearest_centroid_model
+
+        if self.leaves and len(self.leaves.clusters) > len(self.blank_):
+            message = (
+                "A model assigns by a cut's centroids, not its leaves, so rows near a border may differ."
+            )
+            warnings.warn(message, stacklevel=2)
+        shown = self._shown()
+        return nearest_centroid_model(self.terms, self.cluster_centers_[shown], shown.tolist())
 
     def own_rows(self, rows: Any, *, every: int = 1, **table_options: Any) -> Floats:
         """The table with which this owner joined, as numbers. Any other table, or order, is an error."""

@@ -28,6 +28,8 @@ from veilml_services.store.jobs import records
 from veilml_services.store.jobs.records import Record
 from veilml_services.store.tables import job_members
 
+SMALL_SHARE_BYTES = 256 << 10
+
 
 def join(
     database: Database, settings: StoreSettings, owner: str, requests: Iterator[pb.JoinJobRequest]
@@ -37,20 +39,35 @@ def join(
     if not opening.HasField("header"):
         raise malformed("An upload must start with its header.")
     header = opening.header
-    with database.write() as connection:
+    with database.read(snapshot=True) as connection:
         job, member = records.find_own(connection, header.id, owner)
         terms = Terms.from_bytes(job.terms)
         if member.tag == header.tag:
             return job.id, records.view(job, records.joined(connection, job))
         _admit(connection, job, member, terms, header)
-        (share,) = shares_of(terms, {owner: header.rows})
+    (share,) = shares_of(terms, {owner: header.rows})
+
+    def lock_and_admit(connection: Connection) -> tuple[Record, Record]:
+        """Again, since the job may have changed while the share arrived."""
+        job, member = records.find_own(connection, header.id, owner, lock=True)
+        _admit(connection, job, member, terms, header)
+        return job, member
+
+    if share.size <= SMALL_SHARE_BYTES:  # a small job's time goes mostly on commits, so this takes only one
+        (chunk,) = _chunks(share, requests)
+        database.require_room(share.size)
+        with database.write() as connection:
+            blob_id = blobs.create(connection, owner, share.size, settings.quota_bytes)
+            blobs.add_chunk(connection, blob_id, 0, chunk)
+            return job.id, _record(connection, *lock_and_admit(connection), terms, header, blob_id)
+
+    with database.write() as connection:
         blob_id = blobs.create(connection, owner, share.size, settings.quota_bytes)
     try:
-        _receive(database, blob_id, share, requests)
+        for position, chunk in enumerate(_chunks(share, requests)):
+            blobs.append(database, blob_id, position, chunk)
         with database.write() as connection:
-            job, member = records.find_own(connection, header.id, owner, lock=True)
-            _admit(connection, job, member, terms, header)
-            return job.id, _record(connection, job, member, terms, header, blob_id)
+            return job.id, _record(connection, *lock_and_admit(connection), terms, header, blob_id)
     except Exception:
         with suppress(VeilError), database.write() as connection:
             # After a commit whose answer was lost, the share is in use.
@@ -92,12 +109,12 @@ def _check_seed(member: Record, seed: bytes) -> None:
         raise VeilError(Reason.WRONG_RECEIPT, "Your account has joined this job with another receipt.")
 
 
-def _receive(database: Database, blob_id: str, share: Share, requests: Iterator[pb.JoinJobRequest]) -> None:
-    for position, size in enumerate(share.chunk_sizes()):
+def _chunks(share: Share, requests: Iterator[pb.JoinJobRequest]) -> Iterator[bytes]:
+    for size in share.chunk_sizes():
         chunk = next(requests, pb.JoinJobRequest()).chunk
         if len(chunk) != size:
             raise malformed("The share ends early, or a chunk of it has the wrong size.")
-        blobs.append(database, blob_id, position, chunk)
+        yield chunk
     if next(requests, None) is not None:
         raise malformed("The share goes past its end.")
 
