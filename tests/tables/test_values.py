@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tables.reading import numbers, table_of
@@ -32,11 +32,28 @@ def test_the_cells_that_every_client_reads_alike(kind):
     assert {cell: read(cell) for cell in VECTORS[kind]} == VECTORS[kind]
 
 
-@given(st.lists(st.from_regex(r"-?\$[0-9,]{1,7}(\.[0-9]{1,3})?|[0-9.]{1,5}%|", fullmatch=True), min_size=1))
-def test_the_quick_reading_of_amounts_agrees_with_the_careful_one(cells):
-    [batch] = open_table({"x": cells}).batches()
+@given(
+    numbers=st.lists(
+        st.from_regex(r"[0-9]{1,3}([,.][0-9]{1,3}){0,2}", fullmatch=True), min_size=1, max_size=3
+    ),
+    style=st.sampled_from(["{}", "${}", "-${}", "{}%", "-{} %", "{} €", "€{}", "EUR {}", "({})", "${} "]),
+    mark=st.sampled_from([None, ".", ","]),
+)
+@settings(max_examples=400)
+def test_the_quick_reading_of_amounts_agrees_with_the_careful_one(numbers, style, mark):
+    cells = ["NA", *map(style.format, numbers)]
+    [batch] = open_table({"x": cells}, decimal=mark).batches()
     if (quick := batch.quick_numbers("x")) is not None:
-        np.testing.assert_array_equal(quick, np.array(list(map(batch.as_number, cells)), float))
+        careful = [batch.as_number(cell.strip()) for cell in cells]
+        np.testing.assert_array_equal(quick, np.array(careful, float))
+
+
+@pytest.mark.parametrize(
+    ("cell", "mark"), [("$1,200.50", None), ("-1.200,50 €", ","), ("5%", None), ("1,200", ".")]
+)
+def test_ordinary_amounts_are_read_a_column_at_a_time(cell, mark):
+    [batch] = open_table({"x": ["", cell]}, decimal=mark).batches()
+    assert batch.quick_numbers("x")[1] == batch.as_number(cell)
 
 
 def test_amounts_follow_the_files_decimal_mark():

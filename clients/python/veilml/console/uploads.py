@@ -19,6 +19,7 @@ from veilml.tables import Table, formats, open_table
 
 MAX_UPLOAD_BYTES = 512 << 20
 KEPT = 20
+_XML = re.compile(r"<(?:[?!]|(?:\w+:)?PMML)")
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,12 @@ class Upload:
         """Whether it is meant as a model and not as a table. Its content tells, whatever its name."""
         with self.open() as file:
             start = file.read(formats.START_BYTES)
-        text = start.decode(json.detect_encoding(start), "ignore").strip()
-        is_json_lines = (
-            "\n" in text and formats.is_json_lines(start) and text.partition("\n")[0].rstrip()[-1] == "}"
-        )
-        if formats.other_format(start) in ("a Python pickle", "an ONNX model"):
+        if formats.other_format(start) in (formats.PICKLE, formats.ONNX) or self.path.suffix == ".joblib":
             return True  # the reader of models explains what to do with these
-        return bool(re.match(r"<[?!A-Za-z]|\{", text)) and not is_json_lines
+        text = start.decode(json.detect_encoding(start), "ignore").strip()
+        first_line, _, other_lines = text.partition("\n")
+        is_json_lines = first_line.rstrip().endswith("}") and other_lines
+        return bool(_XML.match(text) or (text.startswith("{") and not is_json_lines))
 
     @contextmanager
     def table(self, **options: Any) -> Iterator[Table]:

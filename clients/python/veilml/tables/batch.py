@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -105,12 +106,17 @@ class Batch:
             raise self.error(row, name, problem, "Open the workbook in a spreadsheet, and save it again.")
         return list(map(plain, column)) if Formatted in kinds else column
 
+    @cached_property
+    def _whole_column(self) -> Callable[[int], Column]:
+        """A batch is often cut into many parts, and fetching a column anew for each would be quadratic."""
+        return cache(self.column_at)
+
     def part(self, start: int, stop: int) -> "Batch":
         """The rows from `start` up to `stop`."""
         block = None if self._block is None else self._block[start:stop]
         gaps = [replace(gap, row=gap.row - start) for gap in self.gaps if start <= gap.row < stop]
         return Batch(
-            self.table, self.lines[start:stop], lambda at: self.column_at(at)[start:stop], block, gaps
+            self.table, self.lines[start:stop], lambda at: self._whole_column(at)[start:stop], block, gaps
         )
 
     def cells(self, names: Sequence[str]) -> list[tuple[Cell, ...]]:

@@ -14,6 +14,7 @@ from veilml_core.errors import InputError, Reason
 START_BYTES = 1 << 16
 FREELY_UNPACKED_BYTES = 256 << 20
 MAX_PACKING_RATIO = 200  # real tables reach about 50
+PICKLE, ONNX = "a Python pickle", "an ONNX model"
 ZIP = b"PK\x03\x04"
 
 _TEXT_START = rb"(?:\xef\xbb\xbf)?\s*+"
@@ -27,8 +28,8 @@ _OTHER_FORMATS = {
     rb"II\*\0|MM\0\*": "a TIFF picture",
     rb"RIFF.{4}WEBP": "a WebP picture",
     rb"BM.{4}\0{4}": "a BMP picture",
-    rb"\x80[\x02-\x05]": "a Python pickle",
-    rb"\x08[\x01-\x14][\x12\x1a\x22\x28\x3a\x42]": "an ONNX model",
+    rb"\x80[\x02-\x05]": PICKLE,
+    rb"\x08[\x01-\x14][\x12\x1a\x22\x28\x3a\x42]": ONNX,
     rb"\x93NUMPY": "a NumPy array",
     rb"\x89HDF": "an HDF5 file",
     rb"ARROW1\0": "an Arrow (Feather) file",

@@ -25,8 +25,8 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_DOLLARS = re.compile(r"(?:(?:-?\$(?:[1-9]\d{0,2}(?:,\d{3})+|\d{1,20})(?:\.\d+)?)?\n)*+")
-_PERCENTAGES = re.compile(r"(?:(?:-?\d{1,20}(?:\.\d+)?%)?\n)*+")
+_AFFIXES = re.compile(r"-?([^\d(+.,-]*)\d(?:.*\d)?([^\d).,]*)", re.ASCII)
+_ANY_MISSING = "|".join(map(re.escape, sorted(MISSING, key=len, reverse=True)))
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
@@ -114,17 +114,24 @@ class Notation:
             return None
 
     def quick_amounts(self, texts: Sequence[str]) -> NDArray[np.float64] | None:
-        """The same for a column in one plain style, such as $1,200.50 or 12.5%."""
+        """The same for a column whose numbers all have one plain style, such as $1,200.50 or 12,5 %."""
         try:
             joined = "\n".join(texts) + "\n"
         except TypeError:
             return None
-        if self.mark == "," or joined.count("\n") != len(texts):
+        first = next((text for text in texts if text not in MISSING), "")
+        amount, affixes = amount_of(first), _AFFIXES.fullmatch(first)
+        mark = self.mark or self._usual_mark(amount)
+        if not (affixes and mark and self.number(first) is not None and joined.count("\n") == len(texts)):
             return None
-        if _DOLLARS.fullmatch(joined):
-            bare = joined.replace("$", "").replace(",", "")
-        elif (self.mark or self.point_first) and _PERCENTAGES.fullmatch(joined):
-            bare = joined.replace(PERCENT, "e-2")
-        else:
+        before, after = affixes.groups()
+        thousands = "," if mark == "." else "."
+        # Without a known mark, only a currency shows that a comma stands between thousands.
+        grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+|" if self.mark or amount.unit_is_first else ""
+        cell = rf"-?{re.escape(before)}(?:{grouped}\d{{1,20}})(?:[{mark}]\d+)?{re.escape(after)}"
+        if not re.fullmatch(rf"(?:(?:{cell}|{_ANY_MISSING})\n)*+", joined, re.ASCII):
             return None
+        if after:
+            joined = joined.replace(f"{after}\n", "e-2\n" if amount.unit == PERCENT else "\n")
+        bare = joined.replace(before, "").replace(thousands, "").replace(mark, ".")
         return Notation(".").quick_numbers(bare.split("\n")[:-1])
