@@ -70,6 +70,11 @@ def test_two_owners_finish_a_job(visitor, pair):
         labels = np.array(person.download_rows("Download your labels")[1:], int).ravel()
         np.testing.assert_allclose(centroids[labels], means[own], atol=1e-3)
     bob.looks_right("job-result")
+    bob.follow("History")
+    expect(bob.page.locator("tbody td:nth-child(2)")).to_contain_text(
+        ["Finish job", "Join job", "Propose job"]
+    )
+    bob.looks_right("job-history")
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from veilml.console.context import (
     posted,
     resume,
     show,
+    stack,
     start,
     tell,
     workspace,
@@ -93,6 +94,11 @@ def progress(job_id: str) -> Page:
         return jsonify(text=f"{error.message} The job waits for it.", done=0, total=0, go=None)
     moved_on = url_for(".status", job_id=job.id) if _stage(job) != request.args.get("stage") else None
     return jsonify(text=f"Now: {job.describe()}. {job.problem}", done=0, total=0, go=moved_on)
+
+
+@pages.get("/clustering/jobs/<job_id>/history")
+def history(job_id: str) -> Page:
+    return show("job_history", job_id=job_id, events=stack().audit(job_id_of(job_id)))
 
 
 @pages.post("/clustering/jobs/<job_id>/cancel")
