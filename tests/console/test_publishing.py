@@ -5,6 +5,7 @@ import io
 import numpy as np
 import openpyxl
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 import veilml
@@ -129,3 +130,40 @@ def test_ranges_and_a_description_survive_the_steps_between(account):
     owner.press("Compare")
     expect(owner.field("Name")).to_have_value("fitting")
     expect(owner.field("Description")).to_have_value("Small or large.")
+
+
+@pytest.mark.keyboard
+def test_a_logistic_model_with_priors_answers_in_risk_bands(account):
+    owner, _ = account("bea")
+    days, late = pd.date_range("2020-01-01", periods=60, freq="20D"), np.arange(60) % 7 < np.arange(60) // 8
+    table = pd.DataFrame({"opened": days.date, "owed": [f"${n * 97 % 50 * 100:,}.50" for n in range(60)]})
+    table["fate"] = np.where(late, "late", "paid")
+    owner.follow("Publish")
+    owner.upload("Model or table", "loans.csv", table.to_csv(index=False))
+    owner.press("Continue")
+    owner.choose("Kind of model", "Logistic regression")
+    owner.expand("How to train")
+    owner.fill({"Priors": "late = 20%"})
+    owner.press("Train")
+    owner.follow("Set a threshold or risk bands")
+    owner.choose("The probability of", "late")
+    owner.fill({"Edges": "5%\n0.4", "Names of the bands": "low\nhigh"})
+    owner.press("Apply")
+    assert "3 names" in owner.error_at("Names of the bands")
+    owner.looks_right("publish-bands")
+    owner.fill({"Names of the bands": "low\nmedium\nhigh"})
+    owner.press("Apply")
+    owner.sees("cut at 5%, 0.4")
+    owner.looks_right("publish-review-bands")
+    owner.press("Encrypt and publish")
+    owner.follow("Try it")
+    owner.fill({"opened": "01/02/2023", "owed": "$1,200.50"})
+    owner.press("Classify")
+    assert "2023-02-01 or 2023-01-02" in owner.error_at("opened")
+    owner.follow("A file")
+    owner.upload("Rows to classify", "loans.csv", table.to_csv(index=False))
+    owner.press("Classify the file")
+    model = veilml.train(table, "fate", kind="logistic", priors={"late": 0.2})
+    expected = model.bands([0.05, 0.4], of="late", names=["low", "medium", "high"]).predict(table).tolist()
+    assert [row[-1] for row in owner.download_rows("Download the results")[1:]] == expected
+    assert len(set(expected)) == 3

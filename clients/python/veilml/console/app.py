@@ -12,7 +12,7 @@ from jinja2 import StrictUndefined
 from markupsafe import Markup
 
 from veilml import formatting
-from veilml.console import wording
+from veilml.console import row_form, wording
 from veilml.console.failures import failed
 from veilml.console.guard import HOST, Guard
 from veilml.console.pages import (
@@ -86,6 +86,7 @@ def create_app(guard: Guard) -> Flask:
         "moment": formatting.moment,
         "grouped": "{:,}".format,
         "figure": "{:.10g}".format,
+        "allowed": row_form.allowed,
         "rough": _rough,
         "percent": _percent,
         "breakable": _breakable,

@@ -19,6 +19,16 @@ class Draft:
     edit_url: str
     notes: list[str] = field(default_factory=list)
     key: str = field(default_factory=lambda: secrets.token_hex(8))
+    without_bands: Model | None = None  # the model before a threshold or bands were chosen in the console
+    answers: str = ""  # that choice in words
+
+    @property
+    def plain_model(self) -> Model:
+        return self.without_bands or self.model
+
+    @property
+    def may_have_bands(self) -> bool:
+        return len(self.plain_model.scored_classes) == 2 and self.plain_model.calibration is not None
 
 
 def draft_of(source: str, make: Callable[[], Model], edit_url: str) -> Draft:

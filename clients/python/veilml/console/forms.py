@@ -63,6 +63,9 @@ class Form:
     def text(self, name: str) -> str:
         return self.values.get(name, "").strip()
 
+    def lines(self, name: str) -> list[str]:
+        return list(filter(None, map(str.strip, self.text(name).splitlines())))
+
     def required(self, name: str, what: str) -> str:
         if not self.text(name):
             raise FieldError(name, f"Enter {what}.")

@@ -5,10 +5,10 @@ from typing import Any
 
 from veilml.console.forms import Form, fingerprint
 from veilml.schema import Schema
-from veilml.schema.choices import Category
 from veilml.schema.inputs import Field
 from veilml.tables import CellError, open_table
 from veilml.tables.cells import shown, typed
+from veilml.tables.dates import as_iso
 from veilml_core.errors import InputError
 
 MAX_FIELDS = 3000  # beyond that nobody types a row
@@ -31,14 +31,20 @@ class Control:
 def controls(schema: Schema) -> list[Control]:
     if len(schema.inputs) > MAX_FIELDS:
         return []
-    open_ended = {f.column for f in schema.features if isinstance(f, Category) and f.other}
 
     def control(field: Field) -> Control:
-        is_list = len(field.categories) <= MAX_CHOICES and field.name not in open_ended
+        is_list = len(field.categories) <= MAX_CHOICES and not field.open_ended
         choices = {fingerprint(value): value for value in field.categories} if is_list else {}
         return Control(f"cell-{fingerprint(field.name)}", field, choices)
 
     return list(map(control, schema.inputs))
+
+
+def allowed(field: Field) -> str:
+    """What a number's field takes, in words."""
+    if not field.range:
+        return "A date, such as 2024-01-31" if field.date else "A number"
+    return " to ".join(as_iso(end) if field.date else f"{end:.10g}" for end in field.range)
 
 
 def read(form: Form, schema: Schema) -> dict[str, Any]:

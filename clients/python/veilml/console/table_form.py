@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from veilml.console.context import found, posted, workspace
-from veilml.console.forms import FieldError, Form, blame, fingerprint
+from veilml.console.forms import FieldError, Form, blame, fingerprint, typed_number
 from veilml.console.uploads import Upload
 from veilml.training import TrainingData, read_training_data
+from veilml.training.data import KINDS
 
 SHOWN_VALUES = 4
 ROLES = ("categorical", "text", "ignore")
@@ -48,6 +49,20 @@ def look(upload: Upload, form: Form) -> tuple[Columns, bool]:
     return columns, False
 
 
+def _priors(form: Form) -> dict[str, float] | str | None:
+    """The word "equal", or lines like "spam = 10%"."""
+    if form.text("priors").lower() in ("", "equal"):
+        return form.text("priors").lower() or None
+    priors = {}
+    for name, _, text in (line.rpartition("=") for line in form.lines("priors")):
+        if not name.strip() or (share := typed_number(text.strip())) is None:
+            raise FieldError(
+                "priors", "Write a line such as “spam = 10%” for each class, or the word “equal”."
+            )
+        priors[name.strip()] = share
+    return priors
+
+
 def options(columns: Columns, form: Form) -> dict[str, Any]:
     """The keyword arguments for `read_training_data`."""
     label = form.whole("label", 0, len(columns.names) - 1)
@@ -55,6 +70,9 @@ def options(columns: Columns, form: Form) -> dict[str, Any]:
     return {
         "label": columns.names[label],
         **{role: [name for name in roles if roles[name] == role] for role in ROLES},
+        "kind": form.text("kind") or KINDS[0],
+        "priors": _priors(form),
+        "min_word_rows": form.whole("min_word_rows") if form.text("min_word_rows") else None,
         "max_words": form.whole("max_words") if form.text("max_words") else None,
         "as_category": [text.strip() for text in form.text("as_category").split(",") if text.strip()],
         "ranges": form.ranges(),

@@ -31,6 +31,10 @@ _CONTROLS = {
     "run `veilml train`": "upload the table itself",
     "pass --separator space": "choose “Space” under “Separator”",
     "pass --date-order dmy or mdy": "choose the “Order in dates”",
+    "--fractional, or fractional=True": "“Counts may be fractions”",
+    "--min-word-rows": "“Fewest rows for a word”",
+    "--priors": "“Priors”",
+    "--check": "“Example rows”",
     "fractional=True": "“Counts may be fractions”",
     "density_floor=0": "a “Density floor” of 0",
     "density_floor": "“Density floor”",
@@ -51,7 +55,7 @@ _CONTROLS = {
     "--categorical": "“Categories”",
     "--text": "“Text”",
     "--max-words": "“Most words”",
-    "--range": "“Public ranges”",
+    "--range": "“Ranges”",
 }
 _CONTROL = re.compile(rf"(?<![\w'\"-])({'|'.join(map(re.escape, _CONTROLS))})(?![\w'-])")
 _OF_READING = re.compile("--(no-header|names|separator|decimal|date-order|encoding|sheet)")

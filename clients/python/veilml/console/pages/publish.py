@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from flask import Blueprint
+from flask import Blueprint, request
 
 from veilml import publishing
 from veilml.client import Client
 from veilml.compatibility import breaking_change
-from veilml.console import table_form
+from veilml.console import answers_form, table_form
 from veilml.console.context import BOTH, Page, attachment, found, go, posted, resume, show, start, workspace
 from veilml.console.drafts import Draft, draft_of
 from veilml.console.forms import FieldError, Form, blame
@@ -42,6 +42,8 @@ def choose() -> Page:
             upload = space.uploads.take(form, "source")
             options = _model_options(form)
             if upload.is_model:
+                if request.files.get("examples") or form.text("examples_kept"):
+                    options["rows"] = space.uploads.take(form, "examples").path
                 return start(f"Read {upload.name}", form, partial(_load, upload, options), then=".review")
             ranges = {name: values for name, values in form.values.lists() if name.startswith("range_")}
             return go(".table", upload_id=upload.id, **(ranges if options["ranges"] else {}))
@@ -132,6 +134,24 @@ def _check(draft: Draft, rows: Upload, form: Form, task: Task) -> Draft:
     if not preview.agreement.rows:
         raise FieldError("rows", f"There are no rows in {rows.name}.")
     return replace(draft, preview=preview)
+
+
+@pages.route("/publish/answers/<task_id>", methods=BOTH)
+def answers(task_id: str) -> Page:
+    draft, (form, task) = _draft(task_id), resume(of="1")
+    if posted():
+        with form.attempt():
+            return start(
+                f"Set the answers of {draft.source}", form, partial(_answer, draft, form), then=".review"
+            )
+    return show("publish_answers", form, task=task, draft=draft, draft_id=task_id)
+
+
+def _answer(draft: Draft, form: Form, task: Task) -> Draft:
+    task.begin("Encoding the model")
+    plain = draft.plain_model
+    model, words = answers_form.answering(plain, form), answers_form.in_words(plain, form)
+    return replace(draft, model=model, preview=publishing.preview(model), without_bands=plain, answers=words)
 
 
 def _earlier_version(client: Client, name: str) -> ModelInfo | None:
