@@ -239,9 +239,8 @@ def test_evaluation_matches_scikit_learn(visitor, iris):
     accuracy = f"{cross_val_score(GaussianNB(), iris.iloc[:, :4], iris.species, cv=folds).mean():.2%}"
     expect(person.page.locator("#accuracy dt + dd")).to_contain_text([accuracy, accuracy, "0"])
     expect(person.page.locator(".matrix tbody tr").first.locator("td")).to_have_text(["50", "0", "0"])
-    expect(person.page.get_by_role("region", name="Each class").locator("tbody tr").first).to_have_text(
-        "setosa 50 100% 100%"
-    )
+    setosa = person.page.get_by_role("region", name="Each class").locator("tbody tr").first
+    expect(setosa.locator("td")).to_have_text(["50", "100%", "100%"])
     assert person.download_rows("Download as CSV")[1] == ["setosa", "50", "0", "0"]
     person.looks_right("evaluate-report")
 
