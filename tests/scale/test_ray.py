@@ -1,6 +1,8 @@
 """Jobs through two real deployments, each with a real Ray cluster."""
 
 import json
+import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,16 +12,17 @@ import psutil
 import pytest
 
 import veilml
-from tests.clustering.jobs import assert_exact, finish, points, start
+from tests.clustering.jobs import assert_exact, finish, points, start, stored_share
 from tests.scale.clusters import RayCluster, use_ray
 from tests.servers import eventually
 from veilml_protos.shard_pb2 import PairRequest
 from veilml_protos.shard_pb2_grpc import ShardServiceStub
 from veilml_services.common.roles import RUNNER, STORE
 from veilml_services.common.tls import Identity
+from veilml_services.runner.jobs.attempt import RENEW_SECONDS
 
-ROWS = points(6500)
-FIRST = ROWS[np.argsort(ROWS.sum(axis=1))[:4]]  # from one corner, they take many iterations
+ROWS = points(6500, seed=4)
+FIRST = ROWS[np.argsort(ROWS.sum(axis=1))[:5]]  # from one corner, they take some 40 iterations
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +47,7 @@ def owners(pair):
 @pytest.fixture(scope="module")
 def embedded(owners):
     """The result without Ray."""
-    result, labels = finish(owners, start(owners, ROWS, 4, init=FIRST, max_iter=3))
+    result, labels = finish(owners, start(owners, ROWS, 5, init=FIRST, max_iter=3))
     assert_exact(result, labels, ROWS, FIRST)
     return result, labels
 
@@ -67,13 +70,15 @@ def events(runner, job, name):
 
 
 def listening(process):
-    return [own.laddr for own in process.net_connections() if own.status == psutil.CONN_LISTEN]
+    with suppress(psutil.NoSuchProcess):
+        return [own.laddr for own in process.net_connections() if own.status == psutil.CONN_LISTEN]
+    return []
 
 
 @pytest.mark.parametrize(("workers", "as_client"), [((1, 3), False), ((2, 0), False), ((0, 1), True)])
 def test_any_numbers_of_workers_give_the_embedded_result(spread, owners, embedded, workers, as_client):
     runners = spread(*workers, as_client=as_client)
-    job = start(owners, ROWS, 4, init=FIRST, max_iter=3)
+    job = start(owners, ROWS, 5, init=FIRST, max_iter=3)
     result, labels = finish(owners, job)
     assert np.array_equal(result.cluster_centers_, embedded[0].cluster_centers_)
     assert np.array_equal(labels, embedded[1]) and result.job.attempts == 1
@@ -92,19 +97,22 @@ def test_seeding_finds_rows_at_every_worker(spread, owners):
 
 def test_workers_killed_in_mid_iteration_change_nothing(spread, pair, clusters, owners):
     runners = spread(3, 2)
-    job = start(owners, ROWS, 4, init=FIRST, max_iter=30)
-    eventually(lambda: owners[0].status(job).iteration)
+    job = start(owners, ROWS, 5, init=FIRST, max_iter=60)
+    reached = 0
     for losses, cluster in enumerate(clusters, 1):
+        eventually(lambda reached=reached: owners[0].status(job).iteration > reached)
         cluster.workers()[0].kill()
         eventually(lambda losses=losses: len(events(runners[0], job, "shards were lost")) >= losses)
+        time.sleep(RENEW_SECONDS)  # for the status to catch up
+        reached = owners[0].status(job).iteration
     result, labels = finish(owners, job)
     assert_exact(result, labels, ROWS, FIRST)
     assert result.job.attempts == 1  # so only the lost groups repeated anything, and only one pass
 
 
-def test_a_worker_admits_only_the_other_servers_runner_and_ends_with_its_job(spread, pair, clusters, owners):
-    spread(3, 2)
-    job = start(owners, ROWS, 4, n_init=100)
+def test_workers_admit_only_the_peer_leave_no_share_and_end_with_a_runner(spread, pair, clusters, owners):
+    runners = spread(3, 2)
+    job = start(owners, ROWS, 5, n_init=100)
     eventually(lambda: owners[0].status(job).iteration)
     for cluster in clusters:
         addresses = {address.ip for process in cluster.processes() for address in listening(process)}
@@ -124,5 +132,14 @@ def test_a_worker_admits_only_the_other_servers_runner_and_ends_with_its_job(spr
             list(ShardServiceStub(channel).Pair(iter([PairRequest()]), timeout=30))
         assert caught.value.code() == status
 
-    owners[0].cancel(job)
-    eventually(lambda: not any(cluster.workers() for cluster in clusters))
+    for stack, cluster in zip(pair.stacks, clusters, strict=True):
+        trace = stored_share(stack, job)[800:816]
+        files = [path for path in cluster.folder.rglob("*") if path.is_file()]
+        assert len(trace) == 16 and files and not any(trace in path.read_bytes() for path in files)
+
+    runners[1].kill()
+    try:
+        eventually(lambda: not any(cluster.workers() for cluster in clusters))
+    finally:
+        owners[0].cancel(job)
+        runners[1].start()
