@@ -39,7 +39,7 @@ def test_the_commands_find_a_stack_that_is_up_and_survive_its_restart(offline, i
         shown = offline("publish", "iris.json", "--name", "iris", "--token", "iris.token").stdout
         assert "setosa, versicolor, virginica" in shown
         assert "agrees on" in shown
-        assert "extract the model in about" in offline("grant", "iris", "bob", "--rows", "1,000").stdout
+        assert "extract the model in as few as" in offline("grant", "iris", "bob", "--rows", "1,000").stdout
         offline("logout")
         offline("login", "Bob", input=PASSWORD + "\n")
         assert offline.process("classify", "iris.csv", "--token", "iris.token").stdout.split() == expected

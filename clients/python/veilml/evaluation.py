@@ -74,7 +74,9 @@ def evaluate(
             model, rows = data.fit(training_rows), data.rows(held_out)
             plain[held_out] = indexes(model.predict(rows))
             integer[held_out] = indexes(model.encode().predict(rows))
-            owner.publish(model, token.name, "A fold of a running evaluation", token, listed=False)
+            owner.publish(
+                model, token.name, "A fold of a running evaluation", token, listed=False, breaking=True
+            )
             started = time.perf_counter()
             with owner.classifier(token) as classifier:
                 encrypted[held_out] = indexes(classifier.predict(rows))

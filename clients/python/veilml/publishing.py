@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from veilml.compatibility import breaking_change
 from veilml.connection import Connection
+from veilml.disclosure import Disclosure, disclosure_of
+from veilml.extraction import coarse_count, extraction_rows
 from veilml.importers.loading import load_model
-from veilml.records import Listing, ModelInfo, extraction_rows
+from veilml.records import Listing, ModelInfo
 from veilml.token import Token, is_token_text
 from veilml_common.transport.channels import MAX_LISTED_SCHEMA_BYTES, MAX_SCHEMA_BYTES
 from veilml_common.transport.shapes import shape_to_message
@@ -36,7 +38,8 @@ class Preview:
     schema: "Schema"
     public: list[str]  # the schema in words
     agreement: "Agreement"  # of the integer model, which is what gets encrypted
-    extraction_rows: int
+    extraction_rows: int  # as few rows as this could let a cheating user copy the model
+    disclosure: Disclosure
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,11 @@ def preview(model: Any, rows: Any = None, **options: Any) -> Preview:
 
     With `predictions=COLUMN`, the reference is the training tool's own labels in that column of `rows`.
     """
-    encoded = load_model(model).encode()
-    schema, shape = encoded.schema, encoded.schema.shape
-    cost = extraction_rows(shape.lines, shape.classes, shape.width)
-    return Preview(schema, schema.describe(), encoded.agreement(rows, **options), cost)
+    model = load_model(model)
+    encoded, parameters = model.encode(), coarse_count(model.parameters)
+    schema, agreement = encoded.schema, encoded.agreement(rows, **options)
+    cost = extraction_rows(parameters, len(schema.classes))
+    return Preview(schema, schema.describe(), agreement, cost, disclosure_of(schema, parameters))
 
 
 def prepare(
@@ -91,7 +95,8 @@ def publish(
     breaking: bool = False,
 ) -> Publication:
     """See `Client.publish`. In `progress(done, total)`, encrypting and sending count half each."""
-    encoded = load_model(model).encode()
+    model = load_model(model)
+    encoded = model.encode()
     shape, schema_json = encoded.schema.shape, encoded.schema.to_json()
     listing = Listing.of(encoded.schema)
     _check_sizes(description, sealed_size(len(schema_json)), listing.to_message())
@@ -126,6 +131,7 @@ def publish(
         description=description,
         schema=schema,
         listing=listing.to_message(),
+        parameters=coarse_count(model.parameters),
         shape=shape_to_message(shape),
         owner_key=key.to_bytes(),
         holder_key_id=target.key.id,

@@ -5,16 +5,12 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from veilml.extraction import extraction_rows, guessed_parameters
 from veilml_protos import model_store_pb2 as store
 
 if TYPE_CHECKING:
     from veilml.schema import Schema
     from veilml.token import Token
-
-
-def extraction_rows(lines: int, classes: int, width: int) -> int:
-    """About how many rows a cheating user needs to read a whole model: one for each bit of its table."""
-    return lines * (classes - 1) * width
 
 
 @dataclass(frozen=True)
@@ -146,7 +142,10 @@ class ModelInfo:
             key_id=message.owner_key_id,
             classes=message.classes,
             size_bytes=message.size_bytes,
-            extraction_rows=extraction_rows(message.lines, message.classes, message.width),
+            extraction_rows=extraction_rows(
+                message.parameters or guessed_parameters(message.lines, message.classes, message.width),
+                message.classes,
+            ),
             grant=Grant.from_message(message.grant) if message.HasField("grant") else None,
             listed=not message.unlisted,
         )

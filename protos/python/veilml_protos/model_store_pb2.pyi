@@ -225,6 +225,7 @@ class ModelInfo(_message.Message):
     GRANT_FIELD_NUMBER: _builtins.int
     LINES_FIELD_NUMBER: _builtins.int
     WIDTH_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
     UNLISTED_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     name: _builtins.str
@@ -238,8 +239,10 @@ class ModelInfo(_message.Message):
     neither the owner nor a grantee.
     """
     lines: _builtins.int
-    """The table's lines and the bits of a score, from which follows the cost of extracting it."""
+    """The table's lines and the bits of a score."""
     width: _builtins.int
+    parameters: _builtins.int
+    """As the owner stated it, or 0. The cost of extracting the model follows from it."""
     unlisted: _builtins.bool
     """Whether only the owner and the grantees see that the model exists."""
     @_builtins.property
@@ -262,11 +265,12 @@ class ModelInfo(_message.Message):
         grant: Global___Grant | None = ...,
         lines: _builtins.int = ...,
         width: _builtins.int = ...,
+        parameters: _builtins.int = ...,
         unlisted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["grant", b"grant", "publish_time", b"publish_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "description", b"description", "grant", b"grant", "lines", b"lines", "name", b"name", "owner", b"owner", "owner_key_id", b"owner_key_id", "publish_time", b"publish_time", "size_bytes", b"size_bytes", "unlisted", b"unlisted", "version", b"version", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "description", b"description", "grant", b"grant", "lines", b"lines", "name", b"name", "owner", b"owner", "owner_key_id", b"owner_key_id", "parameters", b"parameters", "publish_time", b"publish_time", "size_bytes", b"size_bytes", "unlisted", b"unlisted", "version", b"version", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1326,6 +1330,7 @@ class PublishHeader(_message.Message):
     HOLDER_KEY_ID_FIELD_NUMBER: _builtins.int
     SEALED_SEED_FIELD_NUMBER: _builtins.int
     LISTING_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
     LISTED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Spelled as PreparePublish returned it."""
@@ -1340,6 +1345,8 @@ class PublishHeader(_message.Message):
     """The key-holder's key that seals the seed."""
     sealed_seed: _builtins.bytes
     """The mask's seed s0, encrypted under that key."""
+    parameters: _builtins.int
+    """A low count of the model's independent parameters."""
     listed: _builtins.bool
     """Whether every account sees the model, in all its versions. If absent, a new model is listed, and an
     existing one stays as it is.
@@ -1360,11 +1367,12 @@ class PublishHeader(_message.Message):
         holder_key_id: _builtins.str = ...,
         sealed_seed: _builtins.bytes = ...,
         listing: Global___Listing | None = ...,
+        parameters: _builtins.int = ...,
         listed: _builtins.bool | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "listed", b"listed", "listing", b"listing", "shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "description", b"description", "holder_key_id", b"holder_key_id", "listed", b"listed", "listing", b"listing", "name", b"name", "owner_key", b"owner_key", "schema", b"schema", "sealed_seed", b"sealed_seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "description", b"description", "holder_key_id", b"holder_key_id", "listed", b"listed", "listing", b"listing", "name", b"name", "owner_key", b"owner_key", "parameters", b"parameters", "schema", b"schema", "sealed_seed", b"sealed_seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__listed: _TypeAlias = _typing.Literal["listed"]  # noqa: Y015
     _WhichOneofArgType__listed: _TypeAlias = _typing.Literal["_listed", b"_listed"]  # noqa: Y015

@@ -130,6 +130,7 @@ def model_info(entry: Entry) -> pb.ModelInfo:
     )
     if _may_use(entry):
         info.lines, info.width, info.size_bytes = entry.lines, entry.width, entry.size
+        info.parameters = entry.parameters or 0
     return info
 
 

@@ -171,6 +171,7 @@ def _insert(
         "holder_key_id": header.holder_key_id,
         "classes": shape.classes,
         "lines": shape.lines,
+        "parameters": header.parameters,
         "width": shape.width,
         "size": size,
         "description": header.description,

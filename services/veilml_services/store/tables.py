@@ -156,6 +156,7 @@ versions = Table(
     required("sealed_seed", LargeBinary),
     required("shape", LargeBinary),  # the long columns come last, where SQLite need not read past them
     required("schema", LargeBinary),
+    Column("parameters", BigInteger),  # as the owner counts them; absent from versions of 0.1.0
     Column("listing", LargeBinary),  # absent where 0.1.0 stored the schema unsealed
     UniqueConstraint("model_id", "version"),
 )

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from veilml.cli import files, options, output
+from veilml.cli.shares import parse_shares
 from veilml_core.errors import InputError, Reason, VeilError
 
 if TYPE_CHECKING:
     from veilml.client import Client
+    from veilml.model import Model
     from veilml.publishing import Preview, Publication
 
 SHOWN_LINES = 20
@@ -30,7 +32,7 @@ SHOWN_LINES = 20
 )
 @click.option("--dry-run", is_flag=True, help="Show and check everything, in full; upload nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-@click.option("--check", metavar="ROWS", help="First compare the encoded model's labels on these rows.")
+@click.option("--check", metavar="ROWS", help="Example rows: fit ranges to them, and compare labels on them.")
 @click.option("--predictions", metavar="COL", help="The column of ROWS with the training tool's own labels.")
 @click.option(
     "--min-agreement",
@@ -40,12 +42,25 @@ SHOWN_LINES = 20
     metavar="SHARE",
     help="Publish only if --check agrees on this share of the rows.",
 )
+@click.option(
+    "--threshold",
+    callback=parse_shares,
+    metavar="P",
+    help="Answer the class of --of from this probability on.",
+)
+@click.option(
+    "--bands", callback=parse_shares, metavar="P,P,...", help="Answer with a band of the probability of --of."
+)
+@click.option("--of", metavar="CLASS", help="The class that --threshold or --bands is about.")
+@click.option(
+    "--band-names", metavar="NAME,NAME,...", help="One more than --bands has edges. All can see them."
+)
 @files.range_option
 @click.option("--max-count", type=click.IntRange(1), metavar="N", help="The largest count a row may hold.")
 @click.option(
     "--density-floor", type=float, metavar="P", help="Replace PMML's floor on densities; 0 for none."
 )
-@click.option("--fractional", is_flag=True, default=None, help="Counts need not be whole numbers.")
+@click.option("--fractional", is_flag=True, default=None, help="Counts and other numbers need not be whole.")
 @files.unknown_option
 @files.table_options
 @options.server_options()
@@ -61,6 +76,10 @@ def publish(
     check: str | None,
     predictions: str | None,
     min_agreement: float,
+    threshold: list[float] | None,
+    bands: list[float] | None,
+    of: str | None,
+    band_names: str | None,
     unknown: str,
     reading: dict[str, Any],
     as_json: bool,
@@ -68,11 +87,15 @@ def publish(
 ) -> None:
     """Encrypt MODEL, a JSON or PMML file, and upload it as the next version of its name.
 
-    It first shows what becomes public. Publishing again with the same token moves its holders to the new
+    It first shows who will see what. Publishing again with the same token moves its holders to the new
     version; with a new token, they keep the old one.
     """
     if not check and (predictions or reading):
         raise click.UsageError("--predictions and the options for tables describe the file given to --check.")
+    if (threshold and (bands or len(threshold) > 1)) or (band_names and not bands):
+        raise click.UsageError("Give one --threshold, or else --bands, which --band-names can name.")
+    if of is not None and not (threshold or bands):
+        raise click.UsageError("--of names the class of --threshold or --bands.")
     name = name or "-".join(re.findall(r"[a-zA-Z0-9][\w.-]*", Path(path).stem, re.ASCII)) or "model"
     token = token or f"{name.rpartition('/')[2].lower()}.token"
     with ExitStack() as held:
@@ -82,18 +105,20 @@ def publish(
         from veilml.compatibility import breaking_change
         from veilml.importers.loading import load_model
         from veilml.records import Listing
+        from veilml.tables import open_table
         from veilml.token import is_token_text
 
         reused = publishing.prepare(client.connection, client.own_name(name), token)[1] if client else None
         with output.working("Encoding the model"):
-            model = load_model(path, **loading)
-            preview = publishing.preview(model, check, predictions=predictions, unknown=unknown, **reading)
+            model = _decided(load_model(path, **loading), threshold, bands, of, band_names)
+            rows = None
+            if check:  # one table serves both passes, since standard input can be opened only once
+                columns = [*model.columns, *([predictions] if predictions else [])]
+                rows = held.enter_context(open_table(check, columns=columns, **reading))
+                model = load_model(model, rows=rows, unknown=unknown, **loading | {"density_floor": None})
+            preview = publishing.preview(model, rows, predictions=predictions, unknown=unknown)
         if not as_json:
-            _show(preview, in_full=dry_run)
-            if listed is False:
-                output.note(
-                    "The model is unlisted: no account but yours and its grantees' will see any of this."
-                )
+            _show(preview, in_full=dry_run, listed=listed)
         if check and not predictions:
             output.note(
                 "To compare with the training tool's own labels, name their column with --predictions."
@@ -101,6 +126,7 @@ def publish(
         _check_agreement(preview, min_agreement, refuse=bool(check))
         report = {
             "public": preview.public,
+            "disclosure": asdict(preview.disclosure),
             "agreement": asdict(preview.agreement) | {"rate": preview.agreement.rate},
             "extraction_rows": preview.extraction_rows,
         }
@@ -140,17 +166,44 @@ def _confirm_breaking(change: str, *, yes: bool, as_json: bool) -> None:
         output.confirm("Publish it under the same token all the same?", default=False)
 
 
-def _show(preview: "Preview", *, in_full: bool) -> None:
-    output.heading("What becomes public")
-    lines = preview.public if in_full else preview.public[:SHOWN_LINES]
-    for line in lines:
-        output.say(f"  {line}")
-    if more := len(preview.public) - len(lines):
-        output.say(f"  and {output.count(more, 'more line')}, which --dry-run shows")
+def _decided(
+    model: "Model",
+    threshold: list[float] | None,
+    bands: list[float] | None,
+    of: str | None,
+    names: str | None,
+) -> "Model":
+    if not (edges := threshold or bands):
+        return model
+    if of is None:
+        classes = " or ".join(map(str, model.scored_classes[:SHOWN_LINES]))
+        raise InputError("Whose probability is meant?", f"Name the class with --of: {classes}.")
+    if threshold:
+        return model.threshold(edges[0], of=of)
+    return model.bands(edges, of=of, names=[name.strip() for name in names.split(",")] if names else None)
+
+
+def _show(preview: "Preview", *, in_full: bool, listed: bool | None) -> None:
+    viewers = {
+        True: "every account",
+        False: "your grantees, since it is unlisted",
+        None: "every account, unless it is unlisted",
+    }
+    for heading, lines in (
+        (f"Seen by the cloud and {viewers[listed]}", preview.disclosure.listed),
+        ("Seen by the cloud and your grantees", preview.disclosure.shape),
+        ("Seen only by holders of the token", preview.disclosure.sealed),
+    ):
+        output.heading(heading)
+        shown = lines if in_full else lines[:SHOWN_LINES]
+        for line in shown:
+            output.say(f"  {line}")
+        if more := len(lines) - len(shown):
+            output.say(f"  and {output.count(more, 'more line')}, which --dry-run shows")
     output.heading("What stays secret")
-    output.say("  Every probability, mean and variance.")
+    output.say("  Every probability, weight, mean, variance and threshold that is not listed above.")
     if preview.extraction_rows:
-        output.say(f"  A cheating user would need about {preview.extraction_rows:,} rows to extract them.")
+        output.say(f"  A cheating user could extract them in as few as {preview.extraction_rows:,} rows.")
     output.heading("Agreement")
     output.say(f"  {preview.agreement}")
     output.say()

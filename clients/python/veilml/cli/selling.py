@@ -82,7 +82,7 @@ def grant(
         total = granted.used_rows + granted.remaining_rows
         share = "is enough for that" if total >= cost else f"is {total / cost:.1%} of that"
         budget = "This budget, with the rows already used," if granted.used_rows else "This budget"
-        output.say(f"A cheating user could extract the model in about {cost:,} rows. {budget} {share}.")
+        output.say(f"A cheating user could extract the model in as few as {cost:,} rows. {budget} {share}.")
         if granted.renews and total < cost:
             months = math.ceil((cost - total) / (granted.monthly_rows or rows))
             output.say(f"With its renewals, it reaches that in {output.count(months, 'month')}.")

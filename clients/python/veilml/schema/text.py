@@ -181,8 +181,6 @@ class Text(Message):
 
     def __post_init__(self) -> None:
         self._check(len(self))
-        if self.is_flags:
-            object.__setattr__(self, "limit", 1)
         if self.limit is not None:
             check_limit(self.limit)
             if self.unit != 1 or not self.weighting.gives_whole_numbers:
@@ -197,7 +195,11 @@ class Text(Message):
 
     @property
     def largest(self) -> int:
-        return self.limit or self.max_length
+        return self._most or self.max_length
+
+    @property
+    def _most(self) -> int | None:
+        return 1 if self.is_flags else self.limit
 
     @property
     def is_flags(self) -> bool:
@@ -238,7 +240,7 @@ class Text(Message):
         return f"the whole vocabulary of {terms} ({some(self.vocabulary)}){self.weighting.disclosure()}"
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._shared_json(), **given(limit=self.limit), "vocabulary": self.vocabulary}
+        return {**self._shared_json(), **given(limit=self._most), "vocabulary": self.vocabulary}
 
     @classmethod
     def from_json(cls, document: Document) -> "Text":
