@@ -37,6 +37,9 @@ class ModelContext:
     owner_key: PublicKey
     schema_digest: bytes  # SHA-256 of the schema as stored; that of a sealed one confirms no guess
     shape: Shape
+    # Permanent, so that whoever later takes the owner's name cannot publish a stolen copy as their own.
+    # It is empty only for a version of veilml 0.1.0, whose bare schema no upload can have any more.
+    owner_id: str
 
 
 def _slots(shape: Shape, key: PublicKey) -> int:
@@ -76,6 +79,7 @@ def _mask_key(seed: int, holder_key: PublicKey, context: ModelContext) -> bytes:
         context.owner_key.to_bytes(),
         context.schema_digest,
         outline(context.version, context.shape),
+        *([context.owner_id.encode()] if context.owner_id else []),
     )
     return derive_key(to_bytes(seed, holder_key.size), info)
 

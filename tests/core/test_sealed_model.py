@@ -24,7 +24,7 @@ def published(shape, token_key, holder_key):
     draw = random.Random(0).getrandbits
     table = np.array([draw(shape.width) for _ in range(shape.lines * shape.columns)], object)
     table = table.reshape(shape.lines, shape.columns)
-    context = ModelContext("alice", "iris", 1, token_key.public, bytes(32), shape)
+    context = ModelContext("alice", "iris", 1, token_key.public, bytes(32), shape, "an id")
     sealed_seed, chunks = seal_model(table, token_key, holder_key.public, context)
     return table, context, sealed_seed, list(chunks)
 
@@ -57,7 +57,14 @@ def test_two_users_shares_and_the_stored_table_are_unrelated(token_key, holder_k
 
 
 @pytest.mark.parametrize(
-    "change", [{"owner": "mallory"}, {"name": "copy"}, {"version": 2}, {"schema_digest": b"\1" * 32}]
+    "change",
+    [
+        {"owner": "mallory"},
+        {"name": "copy"},
+        {"version": 2},
+        {"schema_digest": b"\1" * 32},
+        {"owner_id": "another"},
+    ],
 )
 def test_a_sealed_seed_is_useless_in_another_model(change, token_key, holder_key):
     table, context, *rest = published(Shape(3, 64, (40,)), token_key, holder_key)

@@ -13,6 +13,7 @@ import redis
 
 import veilml
 from tests.privacy.protocol import NAME, PASSWORD, ROUTES, Published, RawSession, Tap, new_account
+from tests.servers import eventually
 from tests.services import wire
 from tests.services.wire import Caller, refused
 from veilml.model.features import Gaussian, Lookup
@@ -21,7 +22,7 @@ from veilml.schema.choices import Category
 from veilml.schema.source import Source
 from veilml.token import Token
 from veilml_common.transport.status import from_rpc_error
-from veilml_core.errors import Reason
+from veilml_core.errors import Reason, VeilError
 from veilml_core.sealed_model import open_table, session_mask
 from veilml_core.symmetric import BLOCK
 from veilml_protos import classification_pb2 as pb
@@ -142,6 +143,17 @@ def test_a_sealed_seed_copied_into_another_model_is_useless(two_runners, place):
     upload.header.name, upload.header.version = name, thief.PreparePublish(name=name).version
     thief.Publish(upload.requests())
     assert unrelated(thief.table(thief, name), upload.table, wire.SMALL.width)
+
+
+def test_a_sealed_seed_is_useless_to_whoever_takes_its_deleted_owners_name(two_runners):
+    owner = Caller.register(two_runners)
+    upload = owner.seal()
+    owner.Publish(upload.requests())
+    owner.DeleteAccount(password=wire.PASSWORD)
+
+    thief = eventually(lambda: Caller.register(two_runners, owner.name), 30, ignoring=VeilError)
+    thief.Publish(upload.requests())
+    assert unrelated(thief.table(thief), upload.table, wire.SMALL.width)
 
 
 def cheat(session, place=0):

@@ -137,7 +137,9 @@ class Caller:
             1 << shape.width, size=(shape.lines, shape.columns)
         )
         digest = hashlib.sha256(schema).digest()
-        context = sealed_model.ModelContext(plan.owner, plan.name, plan.version, key.public, digest, shape)
+        context = sealed_model.ModelContext(
+            plan.owner, plan.name, plan.version, key.public, digest, shape, plan.owner_id
+        )
         seed, chunks = sealed_model.seal_model(
             table.astype(object), key, PublicKey.from_bytes(plan.key.modulus), context
         )

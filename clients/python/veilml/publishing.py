@@ -111,7 +111,13 @@ def publish(
     key, report = token.key.public, progress or (lambda done, total: None)
     schema = seal_schema(schema_json, token.key, target.owner, target.name, target.version, shape)
     context = ModelContext(
-        target.owner, target.name, target.version, key, hashlib.sha256(schema).digest(), shape
+        target.owner,
+        target.name,
+        target.version,
+        key,
+        hashlib.sha256(schema).digest(),
+        shape,
+        target.owner_id,
     )
     sealed_seed, ciphertexts = seal_model(
         encoded.table, token.key, PublicKey.from_bytes(target.key.modulus), context

@@ -1292,11 +1292,14 @@ class PreparePublishResponse(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    OWNER_ID_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     """The owner and the name as the catalogue spells them."""
     name: _builtins.str
     version: _builtins.int
     """One more than any version there has ever been."""
+    owner_id: _builtins.str
+    """The owner's permanent id, to which the model's mask is bound."""
     @_builtins.property
     def key(self) -> Global___HolderKey: ...
     def __init__(
@@ -1306,10 +1309,11 @@ class PreparePublishResponse(_message.Message):
         name: _builtins.str = ...,
         version: _builtins.int = ...,
         key: Global___HolderKey | None = ...,
+        owner_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "owner", b"owner", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "owner", b"owner", "owner_id", b"owner_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -170,6 +170,7 @@ class StoredModel(_message.Message):
     OWNER_KEY_FIELD_NUMBER: _builtins.int
     HOLDER_KEY_ID_FIELD_NUMBER: _builtins.int
     SEALED_SEED_FIELD_NUMBER: _builtins.int
+    OWNER_ID_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     name: _builtins.str
     version: _builtins.int
@@ -177,6 +178,7 @@ class StoredModel(_message.Message):
     owner_key: _builtins.bytes
     holder_key_id: _builtins.str
     sealed_seed: _builtins.bytes
+    owner_id: _builtins.str
     @_builtins.property
     def shape(self) -> _shape_pb2.Shape: ...
     def __init__(
@@ -190,10 +192,11 @@ class StoredModel(_message.Message):
         owner_key: _builtins.bytes = ...,
         holder_key_id: _builtins.str = ...,
         sealed_seed: _builtins.bytes = ...,
+        owner_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["holder_key_id", b"holder_key_id", "name", b"name", "owner", b"owner", "owner_key", b"owner_key", "schema", b"schema", "sealed_seed", b"sealed_seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["holder_key_id", b"holder_key_id", "name", b"name", "owner", b"owner", "owner_id", b"owner_id", "owner_key", b"owner_key", "schema", b"schema", "sealed_seed", b"sealed_seed", "shape", b"shape", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -15,6 +15,7 @@ from veilml_core.sealed_model import (
     share_id,
     user_seed,
 )
+from veilml_core.sealed_schema import is_plain
 from veilml_protos import key_holder_pb2 as pb
 from veilml_protos.store_internal_pb2 import AuthorizeRequest, ReadModelRequest, StoredModel
 from veilml_protos.store_internal_pb2_grpc import StoreInternalServiceStub
@@ -115,7 +116,8 @@ class KeyHolder:
     def _unseal(self, stored: StoredModel, chunks: Iterator[bytes]) -> _OpenModel:
         key, shape = PublicKey.from_bytes(stored.owner_key), shape_from_message(stored.shape)
         digest = hashlib.sha256(stored.schema).digest()
-        context = ModelContext(stored.owner, stored.name, stored.version, key, digest, shape)
+        owner_id = "" if is_plain(stored.schema) else stored.owner_id
+        context = ModelContext(stored.owner, stored.name, stored.version, key, digest, shape, owner_id)
         mask_key = open_mask_key(stored.sealed_seed, self._keyring.find(stored.holder_key_id), context)
         small = ciphertext_count(shape, key) * key.ciphertext_size <= KEPT_CIPHERTEXT_BYTES
         return _OpenModel(stored, context, mask_key, list(chunks) if small else None)

@@ -17,7 +17,7 @@ from veilml_protos.store_internal_pb2 import ReadModelResponse, StoredModel
 from veilml_services.store import audit, blobs, budgets, checks, epoch
 from veilml_services.store.accounts.records import lock_account
 from veilml_services.store.database import Database, upsert
-from veilml_services.store.tables import deleted_versions, grants, models, versions
+from veilml_services.store.tables import accounts, deleted_versions, grants, models, versions
 
 MAX_SEARCH = 200
 
@@ -232,8 +232,9 @@ def delete_versions(connection: Connection, entries: Sequence[Entry]) -> None:
 
 def _stored_model(connection: Connection, version_id: str) -> StoredModel:
     columns = versions.c["version", "schema", "shape", "owner_key", "holder_key_id", "sealed_seed"]
-    query = select(models.c.owner, models.c.name, *columns).join(versions).where(versions.c.id == version_id)
-    if (row := connection.execute(query).first()) is None:
+    owner_id = select(accounts.c.id).where(accounts.c.name == models.c.owner).scalar_subquery()
+    query = select(models.c.owner, models.c.name, *columns, owner_id.label("owner_id")).join(versions)
+    if (row := connection.execute(query.where(versions.c.id == version_id)).first()) is None:
         raise deleted()
     fields: dict[str, Any] = row._asdict() | {"shape": Shape.FromString(row.shape)}
     return StoredModel(**fields)

@@ -76,7 +76,9 @@ class ModelStore(AccountCalls):
     def PreparePublish(
         self, request: pb.PreparePublishRequest, caller: AccountCaller
     ) -> pb.PreparePublishResponse:
-        return self._publisher.prepare(caller.account, request.name)
+        target = self._publisher.prepare(caller.account, request.name)
+        target.owner_id = caller.principal.account_id
+        return target
 
     @ForAccounts(Scope.PUBLISH)
     def Publish(self, requests: Iterator[pb.PublishRequest], caller: AccountCaller) -> pb.PublishResponse:

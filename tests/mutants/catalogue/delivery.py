@@ -8,6 +8,13 @@ TICKETS = "services/veilml_services/runner/tickets.py"
 
 MUTANTS = [
     Mutant(
+        "a mask bound to the owner's name alone",
+        "core/veilml_core/sealed_model.py",
+        "if context.owner_id else",
+        "if False else",
+        "tests/core/test_sealed_model.py::test_a_sealed_seed_is_useless_in_another_model",
+    ),
+    Mutant(
         "a schema sealed under the public key",
         "core/veilml_core/sealed_schema.py",
         '*(b"%x" % prime for prime in token_key.primes)',
