@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { inspect } from "node:util";
 import { connect, REASONS, Token, VeilError } from "veilml";
+import { tabulate } from "./node_modules/veilml/dist/schema/rows.js";
+import { RowEncoder } from "./node_modules/veilml/dist/schema/schema.js";
 
 let client, login, classifier, token;
 const shown = (value) => inspect(value, { depth: null, showHidden: true, maxArrayLength: null });
@@ -32,6 +34,12 @@ const commands = {
   predict: (rows, options) => classifier.predict(rows, options),
   together: (lists) => Promise.all(lists.map((rows) => classifier.predict(rows).catch((error) => error.reason))),
   models: async (filter) => (await client.models(filter)).map(({ owner, name }) => `${owner}/${name}`),
+  encode(json, rows) {
+    const encoder = new RowEncoder(json);
+    const { columns, shape } = encoder.schema;
+    return { maxLength: shape.maxLength, terms: [...encoder.encode(tabulate(columns, rows)).terms] };
+  },
+  inputs: () => classifier.schema.inputs,
   version: () => classifier.version,
   close: () => classifier.close(),
   logout: () => client.logout(),

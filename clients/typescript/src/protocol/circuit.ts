@@ -41,10 +41,11 @@ export class Circuit {
     const inputs = range(width).map((bit) => range(items).map((item) => 1 + bit * items + item));
     this.wires = 1 + width * items;
     if (classes === 1) return;
-    const [low, top] = [inputs.slice(0, -1), inputs[width - 1]];
+    const low = inputs.slice(0, -1);
+    const top = inputs[width - 1];
     this.outputs =
       classes > MAX_DUEL_CLASSES ? this.#knockout(classes, low, top) : this.#duels(classes, low, top);
-    this.#and([], []);
+    this.#and([], []); // a last layer, for the XOR gates that are left
   }
 
   #xor(left: Bundle, right: Bundle): Bundle {
@@ -54,8 +55,10 @@ export class Circuit {
     });
   }
 
+  /** One layer of AND gates, after all XOR gates made since the last layer. */
   #and(left: Bundle[], right: Bundle[]): Bundle[] {
-    const [xors, first] = [Uint32Array.from(this.#xors), this.wires];
+    const xors = Uint32Array.from(this.#xors);
+    const first = this.wires;
     this.layers.push({
       xors,
       left: Uint32Array.from(left.flat()),
@@ -68,7 +71,7 @@ export class Circuit {
     return outputs;
   }
 
-  /** Joins each `high` position to its `low` one, in place. */
+  /** One level of a parallel-prefix adder: joins each `high` position to its `low` one, in place. */
   #join(generate: Bundle[], propagate: Bundle[], highs: number[], lows: number[], last = false): void {
     const left = highs.map((high) => propagate[high]);
     const right = lows.map((low) => generate[low]);
@@ -81,6 +84,7 @@ export class Circuit {
     });
   }
 
+  /** The carry out of x + y, by a tree of logarithmic depth. */
   #carry(x: Bundle[], y: Bundle[]): Bundle {
     const generate = this.#and(x, y);
     const propagate = x.map((bundle, bit) => this.#xor(bundle, y[bit]));
@@ -93,7 +97,7 @@ export class Circuit {
     return generate[positions[0]];
   }
 
-  /** The runner's number plus `y`. */
+  /** The runner's number plus `y`, by Sklansky's adder. The result has one more bit. */
   #add(y: Bundle[]): Bundle[] {
     const generate = this.#and(constants(y), y);
     const propagate = [...y];
@@ -109,6 +113,7 @@ export class Circuit {
     return [...y.map((sum, bit) => (bit ? this.#xor(sum, generate[bit - 1]) : sum)), generate[y.length - 1]];
   }
 
+  /** For a few classes: compares every pair, and gives the index of the class that wins all its duels. */
   #duels(classes: number, low: Bundle[], top: Bundle): number[] {
     const flags = this.#xor(this.#carry(constants(low), low), top);
     const pairs = differences(classes);
@@ -124,6 +129,7 @@ export class Circuit {
     );
   }
 
+  /** For many classes: a tournament, in which a match's winner keeps its score and its index. */
   #knockout(classes: number, low: Bundle[], top: Bundle): number[] {
     const scores = this.#add(low);
     const width = scores.length;
@@ -152,6 +158,7 @@ function constants(like: Bundle[]): Bundle[] {
   return like.map((bundle) => bundle.map(() => ZERO));
 }
 
+/** Neighbours as pairs, and the last item if the count is odd. */
 function paired(list: number[]): { firsts: number[]; seconds: number[]; odd: number[] } {
   const pairs = range(list.length >> 1);
   return {

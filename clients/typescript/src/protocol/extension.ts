@@ -9,6 +9,7 @@ import { bigEndian64, bitAt, deriveKey, digest, Permutation, toBytes, xorInto } 
 
 const GROUPS = 64;
 
+/** Transposes 32 by 32 bits in place, by swapping ever smaller blocks (Eklundh's method). */
 function transpose32(square: Int32Array): void {
   for (let half = 16, mask = 0xffff; half; half >>= 1, mask ^= mask << half) {
     for (let i = 0; i < 32; i = (i + half + 1) & ~half) {
@@ -62,7 +63,9 @@ export class OtPool {
   }
 }
 
+/** Made from both keys of each base OT. The names are those of "Trees" in docs/protocol.md. */
 export class OtReceiver {
+  /** What lets the runner rebuild all but one leaf of each group, and check them. */
   readonly trees: Uint8Array;
   readonly #primitives: Primitives;
   readonly #sessionId: Uint8Array;

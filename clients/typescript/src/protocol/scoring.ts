@@ -105,6 +105,7 @@ export class Scoring {
     return hashes;
   }
 
+  /** Adds each lookup's pad to the shares and, unless the row picks entry 0, the sent and the own value of its entry. */
   #add(
     shares: Uint32Array,
     { entries, lines, shifts }: Lookups,
