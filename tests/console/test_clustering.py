@@ -172,12 +172,21 @@ def test_an_analyst_goes_from_a_description_to_published_segments(analyst):
     labels = [row[-1] for row in person.download_rows("Download your rows with labels")[1:]]
     assert len(set(labels)) == len(set(zip(labels, truth, strict=True))) == 3
 
-    saved = person.download("Save the result")
+    result_page, saved = person.page.url, person.download("Save the result")
     person.follow("Assign new rows")
     person.upload("Rows to assign", "new.csv", "ward,age,cost\nwest,81,2900\neast,19,2100\n")
     person.press("Assign")
     person.looks_right("job-assign")
     assert [row[-1] for row in person.download_rows("Download the results")[1:]] == [labels[2], labels[0]]
+
+    person.page.goto(result_page)
+    person.press("Publish as a model")
+    person.press("Encrypt and publish")
+    person.follow("Try it")
+    person.fill({"age": 81, "cost": 2900})
+    person.choose("ward", "west")
+    person.press("Classify")
+    expect(person.page.locator("#label")).to_have_text(labels[2])
 
     person.follow("Clustering")
     person.expand("Open a saved result")

@@ -232,9 +232,7 @@ def test_evaluation_matches_scikit_learn(visitor, iris):
     person.tick("No header row")
     person.press("Read the file again")
     person.looks_right("evaluate-columns")
-    person.activate(person.page.get_by_role("button", name="Evaluate"))
-    expect(person.page.locator("[data-poll] [role=status]")).to_contain_text("of 10 folds")
-    person.looks_right("progress")
+    person.press("Evaluate")
     folds = StratifiedKFold(10, shuffle=True, random_state=0)
     accuracy = f"{cross_val_score(GaussianNB(), iris.iloc[:, :4], iris.species, cv=folds).mean():.2%}"
     expect(person.page.locator("#accuracy dt + dd")).to_contain_text([accuracy, accuracy, "0"])

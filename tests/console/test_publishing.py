@@ -16,8 +16,8 @@ SIZES = "share,size\n0.1,small\n0.2,small\n0.8,large\n0.9,large\n"
 
 def test_stop_publishes_nothing_and_is_no_failure(account, console):
     owner, client = account("stan")
-    words = np.array([f"word{number}" for number in range(20_000)]).reshape(20, -1)
-    table = pd.DataFrame({"message": list(map(" ".join, words)), "kind": np.arange(20) % 10})
+    words = np.array([f"word{number}" for number in range(40_000)]).reshape(40, -1)
+    table = pd.DataFrame({"message": list(map(" ".join, words)), "kind": np.arange(40) % 20})
     owner.follow("Publish")
     owner.upload("Model or table", "mail.csv", table.to_csv(index=False))
     owner.press("Continue")
@@ -43,6 +43,7 @@ def test_a_stopped_file_says_how_many_rows_it_has(account, vendor):
     user.upload("Rows to classify", "many.csv", "share\n" + "0.9\n" * 2_000_000)
     user.activate(user.page.get_by_role("button", name="Classify the file"))
     status = user.page.locator("[data-poll] [role=status]")
+    user.looks_right("progress")
     expect(status).to_contain_text("Classifying")
     expect(status).not_to_contain_text("Classifying: 0 of")
     user.press("Stop")

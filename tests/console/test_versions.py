@@ -4,6 +4,7 @@ import pandas as pd
 from playwright.sync_api import expect
 
 import veilml
+from tests.console.driving import NARROW
 
 
 def weather(answer, *columns):
@@ -115,3 +116,20 @@ def test_a_catalogue_page_past_the_end_shows_the_last_one(account, vendor):
     vendor.publish(weather("umbrella"), "paged")
     user.page.goto(user.page.url + "?first=4800")
     user.sees("vendor/paged")
+
+
+def test_a_long_feature_name_wraps_only_between_its_words(account, vendor):
+    user, _ = account("wren")
+    name = "mean_concave_points_of_the_largest_nucleus"
+    token = vendor.publish(weather("umbrella", name), "names")
+    vendor.grant("names", "wren", 1)
+    user.add_token(token.export_secret())
+    lines_of_each_word = """name => [...name.childNodes].filter((node) => node.data).map((word) => {
+        const range = new Range();
+        range.selectNode(word);
+        return range.getClientRects().length;
+    })"""
+    user.page.set_viewport_size(NARROW)
+    assert user.page.locator("label", has_text=name).evaluate(lines_of_each_word) == [1] * 7
+    user.follow("About version 1")
+    assert user.page.locator("th bdi", has_text=name).evaluate(lines_of_each_word) == [1] * 7

@@ -15,7 +15,8 @@ from veilml.clustering.result import ClusterResult, HierarchyResult
 from veilml.clustering.wording import describe_terms
 from veilml.console import pictures
 from veilml.console.context import BOTH, Page, attachment, found, hub, posted, resume, show, start, workspace
-from veilml.console.forms import FieldError, blame
+from veilml.console.drafts import Draft, draft_of
+from veilml.console.forms import FieldError, Form, blame
 from veilml.console.labelling import LabelledFile
 from veilml.console.tasks import Task
 from veilml.console.uploads import Upload
@@ -163,6 +164,18 @@ def save(key: str) -> Page:
     whole, path = _whole(key), workspace().folder / "result.json"
     whole.save(path)
     return attachment(path.read_bytes(), f"{whole.job.id}.json")
+
+
+@pages.post("/clustering/results/<key>/publish")
+def publish(key: str) -> Page:
+    clusters, back = _clusters(key), request.path.removesuffix("/publish")
+
+    def convert(task: Task) -> Draft:
+        task.begin("Making and encoding the model")
+        return draft_of(f"clusters-{clusters.job.id[:6]}", clusters.to_model, back)
+
+    title = f"Model of job {clusters.job.id}"
+    return start(title, Form(request.form), convert, then="publish.review", path=back)
 
 
 @pages.route("/clustering/results/<key>/assign", methods=BOTH)
