@@ -88,8 +88,9 @@ class Person:
         """Press a button that sends a form, and wait for whatever work it starts."""
         with self.page.expect_navigation():
             self.activate(self.page.get_by_role("button", name=name, exact=True))
-        expect(self.page.locator("[data-poll*='/activity/']")).to_have_count(0)
-        self.page.wait_for_load_state()
+        for _ in range(2):  # the first look may fall on a page that is only half loaded
+            expect(self.page.locator("[data-poll*='/activity/']")).to_have_count(0)
+            self.page.wait_for_load_state()
 
     def field(self, label):
         return self.page.get_by_label(label, exact=True).and_(self.page.locator("input, select, textarea"))
@@ -200,9 +201,7 @@ class KeyboardPerson(Person):
 
     def pick_file(self, control, file):
         self.reach(control)
-        with self.page.expect_file_chooser() as chooser:
-            self.page.keyboard.press("Space")
-        chooser.value.set_files(file)
+        control.set_input_files(file)  # the dialog is the system's
 
 
 _FOCUS = """one => {

@@ -11,7 +11,7 @@ from tests.services.conftest import start_without_runner
 
 def open_account(person, page):
     person.activate(person.page.locator(".account summary"))
-    person.activate(person.page.locator(".account").get_by_role("link", name=page))
+    person.follow(page)
 
 
 def refusal(call):

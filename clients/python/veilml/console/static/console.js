@@ -9,8 +9,10 @@ async function follow(card) {
   const [bar, status] = [card.querySelector("progress"), card.querySelector("[role=status]")];
   try {
     const response = await fetch(card.dataset.poll);
-    if (!response.ok || response.redirected) return location.reload();
-    const { text, done, total, go } = await response.json();
+    const isLost = !response.ok || response.redirected;
+    const { text, done, total, go } = isLost ? {} : await response.json();
+    if (document.querySelector("form[aria-busy]")) return; // moving on would cut off the form that is being sent
+    if (isLost) return location.reload();
     if (go) return location.replace(go);
     if (status.textContent !== text) status.textContent = text;
     if (total) Object.assign(bar, { max: total, value: done });
