@@ -13,10 +13,12 @@ from sklearn.metrics import adjusted_rand_score
 import veilml
 from tests.clustering.jobs import SQUARE, points, reason, sql
 from veilml import InputError, Reason
+from veilml.clustering.server import Server
 from veilml.clustering.ward import cut_linkage, ward_linkage
 from veilml.clustering.wording import describe_terms
+from veilml_protos.clustering_pb2 import JOB_STATE_FAILED
 
-pytestmark = pytest.mark.filterwarnings("ignore:The result shows", "ignore:This job is differentially")
+pytestmark = pytest.mark.filterwarnings("ignore:.*each cluster's size", "ignore:This job is differentially")
 
 BOUNDS, WARDS = {"age": (18, 100), "cost": (0, 20000)}, {"ward": ["east", "west"]}
 
@@ -137,6 +139,20 @@ def test_z_scores_and_fills_come_from_a_description_that_no_server_sees(pair, ow
         owners[0].propose_like(description.job, method, z_scores=results[0].job)
 
 
+def test_a_description_gives_away_no_blank_cluster(owners, patients, description):
+    """Were the lone outlier blank, the pooled sum less the other clusters' sums would be its row."""
+    table = patients.copy()
+    table.loc[89, "cost"] = 20000
+    with pytest.warns(UserWarning, match="means can show each cluster's size"):
+        method = veilml.KMeans(4, init=table.iloc[[0, 1, 2, 89]])
+        results = run(owners, table, method, BOUNDS, categories=WARDS, z_scores=description)
+    result, labels = results[0], labels_of(results)
+    assert (
+        result.terms.min_cluster_size == 20 and result.blank_.sum() == 1 and not result.blank_[labels].any()
+    )
+    assert result.cluster_centers_[labels, 1].sum() == pytest.approx(table.cost.sum(), rel=1e-5)
+
+
 def test_unlike_ranges_run_with_a_note_and_a_constant_column_runs(owners):
     rows = np.column_stack([points(40) * [8, 50000] + [18, 0], np.ones(40)])
     bounds = {"age": (18, 100), "income": (0, 500_000), "one": (1, 1)}
@@ -210,6 +226,24 @@ def test_an_owner_is_told_the_guarantee_and_what_its_rows_have_spent(alice, bob)
     assert statement(rows, veilml.KMeans(2)) == ""
     third = statement(rows[1:], veilml.KMeans(2, epsilon=1))
     assert "other tables" in third and "2 earlier jobs spent epsilon 1.5" in third and "had no noise" in third
+
+
+def test_one_servers_word_does_not_give_back_a_jobs_epsilon(alice, bob, monkeypatch):
+    jobs = [
+        alice.propose(veilml.KMeans(2, epsilon=1), SQUARE, [alice.account, bob.account]) for _ in range(2)
+    ]
+    alice.join(jobs[0], points(60))
+    listed, cautions = Server.jobs, []
+
+    def lying(server):
+        views = listed(server)
+        for view in views if server.client is alice.clients[0] else ():
+            view.state = JOB_STATE_FAILED
+        return views
+
+    monkeypatch.setattr(Server, "jobs", lying)
+    alice.join(jobs[1], points(60), approve=lambda _, given: cautions.extend(given))
+    assert "1 earlier job spent epsilon 1 " in cautions[-1]
 
 
 def test_private_jobs_show_no_inertia_and_owners_of_columns_no_labels(pair, owners):

@@ -19,6 +19,7 @@ from veilml.clustering import splitting
 from veilml.clustering.proposal import make_terms
 from veilml.tables import open_table
 from veilml_common.jobs import Terms, results
+from veilml_core.clustering import describing
 from veilml_core.clustering.grid import with_norms
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.summary import Summary
@@ -57,6 +58,20 @@ def test_a_summary_is_read_only_if_it_fits_the_terms_exactly():
     newer = pb.JobResultPiece(version=2).SerializeToString()
     assert reason(lambda: results.read_summary(newer, SETTING)) is Reason.UNSUPPORTED_VERSION
     assert reason(lambda: results.read_labels(results.labels_piece(5, b"x"), 4)) is Reason.MALFORMED_MESSAGE
+
+
+def test_a_pieces_length_follows_from_the_terms_alone():
+    """A seal hides no length, and the other server could set it against its own share."""
+
+    def lengths(value):
+        words = np.full((3, 2), value, np.uint64)
+        return (
+            len(results.summary_piece(Summary(words, words[:, 0] > 0, value, words[:, 0], value))),
+            len(results.labels_piece(0, bytes([value % 256] * 9))),
+            len(results.totals_piece(describing.RING.from_ints(words.astype(object)))),
+        )
+
+    assert len({lengths(value) for value in (0, 1, 127, 128, (1 << 24) - 1)}) == 1
 
 
 @given(st.sampled_from([veilml.KMeans(2, epsilon=1), veilml.Hierarchy(), veilml.Describe()]), st.data())

@@ -31,7 +31,7 @@ def read_summary(piece: bytes, setting: Setting) -> Summary:
     message, clusters = _parse(piece, "clusters").clusters, setting.n_clusters
     found = len(message.centroids), len(message.blank), len(message.sizes), len(message.inertia)
     expected = clusters * setting.columns, clusters, clusters * setting.show_sizes, 16 * setting.show_inertia
-    if found != expected or max(message.centroids) >> setting.bits:
+    if found != expected or not message.HasField("iterations") or max(message.centroids) >> setting.bits:
         raise _unfit()
     return Summary(
         centroids=np.array(message.centroids, np.uint64).reshape(clusters, setting.columns),

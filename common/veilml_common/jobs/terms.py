@@ -132,7 +132,11 @@ class Terms:
 
     def setting(self, rows: int) -> Setting:
         assert isinstance(self.parameters, LloydParameters)
-        return replace(self.parameters.setting(self.grid, rows), gives_labels=self.gives_labels)
+        setting = replace(self.parameters.setting(self.grid, rows), gives_labels=self.gives_labels)
+        if self.z_scores and setting.n_clusters > 1:
+            # The owners know the pooled mean, from which the other centroids would give away a blank one.
+            return replace(setting, merge_small=True)
+        return setting
 
     def check_rows(self, rows: int) -> None:
         """Refuse a number of rows that no more rows could mend."""

@@ -60,7 +60,7 @@ class Setting:
     show_sizes: bool = False
     show_inertia: bool = False
     gives_labels: bool = True
-    merge_small: bool = False  # the clusters are a hierarchy's leaves
+    merge_small: bool = False  # small clusters give their rows to their neighbours at the end
     privacy: Privacy | None = None
 
     def __post_init__(self) -> None:

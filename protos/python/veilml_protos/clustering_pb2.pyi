@@ -893,7 +893,9 @@ Global___JobResultPiece: _TypeAlias = JobResultPiece  # noqa: Y015
 
 @_typing.final
 class ClusterSummary(_message.Message):
-    """Shares of what every owner gets from k-means or a hierarchy."""
+    """Shares of what every owner gets from k-means or a hierarchy. Every field has a fixed width and is always
+    present, since a seal does not hide a length, and the other server holds the other share.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -923,15 +925,17 @@ class ClusterSummary(_message.Message):
         *,
         centroids: _abc.Iterable[_builtins.int] | None = ...,
         blank: _abc.Iterable[_builtins.bool] | None = ...,
-        iterations: _builtins.int = ...,
+        iterations: _builtins.int | None = ...,
         sizes: _abc.Iterable[_builtins.int] | None = ...,
         inertia: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_iterations", b"_iterations", "iterations", b"iterations"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blank", b"blank", "centroids", b"centroids", "inertia", b"inertia", "iterations", b"iterations", "sizes", b"sizes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_iterations", b"_iterations", "blank", b"blank", "centroids", b"centroids", "inertia", b"inertia", "iterations", b"iterations", "sizes", b"sizes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__iterations: _TypeAlias = _typing.Literal["iterations"]  # noqa: Y015
+    _WhichOneofArgType__iterations: _TypeAlias = _typing.Literal["_iterations", b"_iterations"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__iterations) -> _WhichOneofReturnType__iterations | None: ...
 
 Global___ClusterSummary: _TypeAlias = ClusterSummary  # noqa: Y015
 

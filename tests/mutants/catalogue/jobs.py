@@ -20,6 +20,13 @@ MUTANTS = [
         RECEIPTS + "test_a_login_at_the_other_server_yields_nothing[0]",
     ),
     Mutant(
+        "a share of zero left out of a result",
+        "common/veilml_common/jobs/results.py",
+        "iterations=summary.iterations,",
+        "iterations=summary.iterations or None,",
+        "tests/clustering/test_formats.py::test_a_pieces_length_follows_from_the_terms_alone",
+    ),
+    Mutant(
         "joining again with any seed",
         STORE + "joining.py",
         "not hmac.compare_digest(member.seed, seed)",

@@ -127,7 +127,7 @@ def propose(
         if "init" in given:
             columns = [*arguments["bounds"], *arguments["categories"]]
             given["init"] = opened.enter_context(open_table(given["init"], columns=columns, **reading))
-        job = client.propose(_method(kinds, old, given), **arguments, days=days)
+        job = client.propose(_method(kinds, old, given, bool(z_scores)), **arguments, days=days)
     for note in unlike_ranges(job.terms):
         output.warn(note)
     if as_json:
@@ -155,11 +155,11 @@ def _table_arguments(
     return copied | merged | ({"z_scores": z_scores} if z_scores else {})
 
 
-def _method(kinds: list[str], old: "Terms | None", given: dict[str, Any]) -> "Method":
+def _method(kinds: list[str], old: "Terms | None", given: dict[str, Any], described: bool) -> "Method":
     from veilml.clustering.methods import METHODS, method_like
 
     kind = old.kind if old and not kinds else kinds[0]
     if unfit := given.keys() - {own.name for own in fields(METHODS[kind])}:
         option = "no-inertia" if min(unfit) == "show_inertia" else min(unfit).replace("_", "-")
         raise click.UsageError(f"A {kind} job takes no --{option}.")
-    return method_like(old, kind, given) if old else METHODS[kind](**given)
+    return method_like(old, kind, given, described=described) if old else METHODS[kind](**given)

@@ -110,7 +110,8 @@ class ClusterClient:
     def propose_like(self, job: Job | str, model: Method | None = None, **changes: Any) -> Job:
         """Propose an old job's terms again, with another method or other arguments of `propose` if given."""
         terms = self.status(job).terms
-        return self.propose(model or method_like(terms, terms.kind, {}), **table_arguments(terms) | changes)
+        model = model or method_like(terms, terms.kind, {}, described=bool(changes.get("z_scores")))
+        return self.propose(model, **table_arguments(terms) | changes)
 
     def join(
         self,
@@ -237,7 +238,8 @@ class ClusterClient:
     def _spending(self, terms: Terms, joined: JoinedRows) -> list[str]:
         if terms.epsilon is None:
             return []
-        void = {job.id for job in self.jobs() if job.state in ("cancelled", "failed")}
+        # One server's word is not enough: it may help the other owners, and keep its share of a result.
+        void = set.intersection(*self._servers.both(lambda _, server: _without_result(server.jobs())))
         return [privacy_statement(terms, joined, self.receipts.of_owner(self.account), void)]
 
     def _upload(self, receipt: Receipt, tag: bytes, shares: Shares, progress: Progress | None) -> Job:
@@ -280,6 +282,11 @@ def job_id_of(job: Job | str) -> str:
     if not JOB_ID.fullmatch(job_id := str(job).strip().lower()):
         raise VeilError(Reason.JOB_NOT_FOUND, f"{job_id[:40]!r} is not a job's id, which has 16 characters.")
     return job_id
+
+
+def _without_result(views: list[pb.Job]) -> set[str]:
+    stopped = (pb.JOB_STATE_CANCELLED, pb.JOB_STATE_FAILED)
+    return {Terms.from_bytes(view.terms).id for view in views if view.state in stopped}
 
 
 def _split_start(start: Any, terms: Terms) -> list[bytes]:

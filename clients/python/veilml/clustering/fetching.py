@@ -141,7 +141,7 @@ def combine(job: Job, owner: str, first: ResultShare, second: ResultShare) -> Re
         label_codes=labels,
         joined=joined,
     )
-    return HierarchyResult.of_leaves(result) if setting.merge_small else result
+    return HierarchyResult.of_leaves(result) if terms.kind == "hierarchy" else result
 
 
 def _unfit() -> VeilError:

@@ -33,8 +33,10 @@ class Method:
 
     parameters_type: ClassVar[type[Parameters]]
 
-    def parameters(self) -> Parameters:
-        values = self._defaults() | self.given()
+    def parameters(self, *, described: bool = False) -> Parameters:
+        """`described` says that the owners know the pooled means, from which sizes can follow."""
+        safer = {"min_cluster_size": DEFAULT_MIN_SIZE_IF_SHOWN} if described else {}
+        values = self._defaults() | safer | self.given()
         return self.parameters_type(
             **{own.name: values.get(own.name) for own in fields(self.parameters_type)}
         )
@@ -126,7 +128,7 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-def method_like(terms: Terms, kind: str, changes: dict[str, Any]) -> Method:
+def method_like(terms: Terms, kind: str, changes: dict[str, Any], *, described: bool = False) -> Method:
     """The method of these terms, with some changes. Another kind keeps only the scale and privacy."""
     names = {own.name for own in fields(METHODS[kind])} - {"init"}
     if kind != terms.kind:
@@ -136,7 +138,10 @@ def method_like(terms: Terms, kind: str, changes: dict[str, Any]) -> Method:
     if "epsilon" in changes and terms.epsilon is None:  # privacy has defaults of its own for these
         names -= {"n_init", "max_iter", "show_inertia"}
     copied = {name: getattr(terms, name) for name in names}
-    if changes.get("show_sizes") and copied.get("show_sizes") is False:
+    shows_more = (changes.get("show_sizes") and not copied.get("show_sizes")) or (
+        described and not terms.z_scores
+    )
+    if shows_more and "min_cluster_size" in copied:
         copied["min_cluster_size"] = max(copied["min_cluster_size"], DEFAULT_MIN_SIZE_IF_SHOWN)
     return METHODS[kind](**copied | changes)
 

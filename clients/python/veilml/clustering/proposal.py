@@ -50,7 +50,7 @@ def make_terms(
         standardize=given["standardize"],
         z_scores=z_scores,
         bits=grid_of(columns, bits, given["standardize"]).bits,
-        parameters=method.parameters(),
+        parameters=method.parameters(described=bool(z_scores)),
         expires=datetime.now(UTC).replace(microsecond=0) + timedelta(days=float(days)),
     )
 

@@ -100,15 +100,15 @@ class ClusterResult:
         setting, blank, notes = self.job.setting, np.flatnonzero(self.blank_).tolist(), []
         if blank:
             which = "1 cluster is" if len(blank) == 1 else f"{len(blank)} clusters are"
-            why = (
-                "its noisy count is too low for its centroid to mean anything"
-                if setting.privacy
-                else f"a centroid of fewer than {setting.min_cluster_size} rows is shown to nobody"
-            )
+            why = f"a centroid of fewer than {setting.min_cluster_size} rows is shown to nobody"
+            if setting.privacy:
+                why = "its noisy count is too low for its centroid to mean anything"
+            elif setting.merge_small:
+                why += ", and such a cluster's rows have joined their neighbours"
             notes.append(f"{which} blank ({', '.join(map(str, blank))}): {why}.")
         if setting.privacy:
             notes.append("The centroids and any sizes hold noise, for differential privacy.")
-        elif self.n_iter_ == setting.max_iter and not setting.merge_small:
+        elif self.n_iter_ == setting.max_iter and self.terms.kind != "hierarchy":
             notes.append(f"It reached its limit of {setting.max_iter} iterations, and may not have settled.")
         return notes + unlike_ranges(self.terms)
 

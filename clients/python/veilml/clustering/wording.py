@@ -15,6 +15,12 @@ from veilml_common.jobs.parameters import (
 
 DOMINANT_RATIO = 20  # a column whose range is so many times another's all but decides the distances
 
+_RISKS_OF_TOTALS = (
+    "exact totals, so an owner can subtract its own and learn those of all the others. Beside the "
+    "centroids of a job on the same rows, they can show the clusters' sizes, and a blank cluster unless "
+    "that job takes its z-scores from this one"
+)
+
 Line = tuple[str, str]
 
 
@@ -59,11 +65,16 @@ def risk_of_sizes(terms: Terms) -> list[str]:
     shows = isinstance(method, HierarchyParameters) or (
         isinstance(method, KMeansParameters) and method.show_sizes
     )
-    if not shows or terms.epsilon is not None or len(terms.owners) == 1:
+    if not (shows or terms.z_scores) or terms.epsilon is not None or len(terms.owners) == 1:
         return []
+    how = (
+        "The result shows each cluster's size"
+        if shows
+        else "The describe job's means can show each cluster's size"
+    )
     return [
-        "The result shows each cluster's size, so an owner who holds all but one of a cluster's rows can "
-        "work out that row. A higher minimum cluster size makes that rarer."
+        f"{how}, so an owner who holds all but one of a cluster's rows can work out that row. "
+        "A higher minimum cluster size makes that rarer."
     ]
 
 
@@ -98,7 +109,7 @@ def _method(terms: Terms) -> list[Line]:
         blank = f"a column of under {method.min_count} values is left blank"
         return [
             ("Owners get", f"each column's pooled count, mean and deviation; {blank}"),
-            ("Privacy", "exact totals, so an owner can subtract its own and learn those of all the others"),
+            ("Privacy", _RISKS_OF_TOTALS),
         ]
     assert isinstance(method, LloydParameters)
     if method.epsilon is None or method.delta is None:
@@ -107,7 +118,7 @@ def _method(terms: Terms) -> list[Line]:
         privacy = guarantee(method.epsilon, method.delta)
     return [
         ("Scale", f"{_scale(terms)}, on a grid of {terms.bits} bits"),
-        _clusters(method),
+        _clusters(terms, method),
         ("Start", _start(terms, method)),
         ("Stop", _stop(method)),
         ("Owners get", _outputs(terms, method)),
@@ -124,13 +135,14 @@ def _scale(terms: Terms) -> str:
     return "the columns' own units"
 
 
-def _clusters(method: LloydParameters) -> Line:
+def _clusters(terms: Terms, method: LloydParameters) -> Line:
     small = f"one of under {method.min_cluster_size} rows"
     if isinstance(method, HierarchyParameters):
         count = method.leaves or "as many as suit the number of rows"
         return "Leaves", f"{count}, under a Ward tree; {small} joins its neighbours"
     assert isinstance(method, KMeansParameters)
-    return "Clusters", f"{method.n_clusters}; {small} is left blank"
+    fate = "joins its neighbours" if terms.z_scores else "is left blank"
+    return "Clusters", f"{method.n_clusters}; {small} {fate}"
 
 
 def _start(terms: Terms, method: LloydParameters) -> str:
