@@ -56,6 +56,7 @@ def test_an_owner_publishes_and_a_user_classifies_until_revoked(visitor, console
     owner.press("Train")
     owner.sees("agrees on 150 of 150 rows")
     expect(owner.page.locator("#public")).to_contain_text("setosa, versicolor, virginica")
+    expect(owner.page.locator("#sealed")).to_contain_text("The label's name: species")
     owner.fill({"Name": "no good", "Description": "Three species of iris, from four measurements."})
     owner.press("Encrypt and publish")
     assert "not a valid name" in owner.error_at("Name")

@@ -42,6 +42,8 @@ _CONTROLS = {
     "min_count": "“Fewest values”",
     "n_init": "“Runs”",
     "use standardize, z-scores or weights": "use “Standardize”, “Z-scores” or “Weight”",
+    "(fill=, or --fill)": "(under “If missing”)",
+    "`veilml cluster result --save FILE`": "“Save the result”, on a result's page,",
     "max_count": "“Highest count”",
     "with ids= or --id": "under “Column of row ids”",
     "--no-header": "“No header row”",
