@@ -26,6 +26,7 @@ METHODS = [
     for service in importlib.import_module(
         f"veilml_protos.{module.name}"
     ).DESCRIPTOR.services_by_name.values()
+    if service.name != "ShardService"  # only Ray's workers serve it, so tests/scale calls it
     for method in service.methods
 ]
 

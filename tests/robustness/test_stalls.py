@@ -66,7 +66,8 @@ def others_are_served(published, client):
 def test_calls_that_never_send_a_request(target, name, service):
     published = Published(target)
     client = published.user()
-    with stalled(target, name, [(None, [])] * 3 * DEFAULTS.threads):
+    caller = published.user() if name == "Score" else None  # without a login it is refused before any wait
+    with stalled(target, name, [(caller, [])] * 3 * DEFAULTS.threads):
         eventually(lambda: active_calls(target, service) >= DEFAULTS.threads / 4)
         others_are_served(published, client)
 
