@@ -1,5 +1,8 @@
 import itertools
+import json
+from importlib.resources import files
 
+import jsonschema
 import pytest
 
 _names = itertools.count()
@@ -31,3 +34,11 @@ def path(request):
 def stride(request):
     """The costliest models send every 16th row through the services, and all rows down the other paths."""
     return 16 if request.node.callspec.params["path"] == "encrypted" else 1
+
+
+@pytest.fixture(scope="session")
+def specification():
+    """Checks a model file against the JSON Schema that ships with the package."""
+    schema = json.loads(files("veilml.model").joinpath("model.schema.json").read_text())
+    validator = jsonschema.Draft202012Validator(schema)
+    return lambda path: validator.validate(json.loads(path.read_text()))

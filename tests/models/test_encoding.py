@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.naive_bayes import ComplementNB, GaussianNB
 
 from veilml.importers import load_model
@@ -215,3 +215,32 @@ def test_no_repr_shows_a_parameter():
         "range",
         *vars(Precision(24)),
     }
+
+
+@pytest.mark.parametrize(("load", "width"), [(load_wine, 52), (load_breast_cancer, 57), (load_digits, 57)])
+def test_public_tables_are_narrow_and_take_three_lines_for_a_column(load, width):
+    rows, labels = load(return_X_y=True)
+    encoded = load_model(GaussianNB().fit(rows[::2], labels[::2])).encode()
+    assert encoded.schema.shape.width <= width and encoded.schema.shape.lines == 1 + 3 * rows.shape[1]
+    assert encoded.agreement(rows).disagreements == 0
+
+
+def test_rows_that_every_class_rules_out_are_ranked_as_in_scikit_learn():
+    rows, labels = load_digits(return_X_y=True)
+    estimator = GaussianNB().fit(rows, labels)
+    stray = np.random.default_rng(0).integers(1, 17, rows.shape) * (np.random.default_rng(1).random(rows.shape) < 0.05)
+    assert load_model(estimator).encode().agreement(np.maximum(rows, stray)).disagreements <= 1
+
+
+def test_only_a_model_that_needs_it_insists_on_whole_numbers():
+    flag = (LABELS == 0) & (OVERLAPPING[:, 0] > 1)
+    rows = np.c_[OVERLAPPING[:, 1:], flag, (OVERLAPPING[:, 0] * 9).round()]
+    estimator = GaussianNB().fit(rows, LABELS)
+    encoded, halves = load_model(estimator).encode(), rows + np.array([0, 0, 0.5, 0])
+    assert encoded.schema.shape.width <= 64 and encoded.agreement(rows).disagreements <= 1
+    with pytest.raises(InputError, match=r"'x2'.*not a whole number.*fractional"):
+        encoded.predict(halves)
+    assert encoded.schema.encode_plain(halves[:1]) is None
+    for model in (load_model(estimator, fractional=True), load_model(estimator, rows=halves)):
+        assert model.encode().agreement(halves).disagreements <= 1
+    assert not any(f.whole for f in load_model(GaussianNB().fit(rows[:, [0, 3]], LABELS)).schema.features)
