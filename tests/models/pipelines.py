@@ -160,6 +160,10 @@ class Builder:
         )
 
     def words(self):
+        if self.family == "gaussian" or (self.family != "counts" and self.chance(0.2)):
+            small = self.pick(text.TfidfVectorizer(max_features=9), text.HashingVectorizer(n_features=8))
+            analysis = [self.vectorizer(), selection.VarianceThreshold(), TruncatedSVD(3), pre.Normalizer()]
+            return self.pick(small, make_pipeline(*analysis))
         if self.chance(0.2):
             return FeatureUnion(
                 [("a", self.vectorizer()), ("b", self.vectorizer())], transformer_weights={"b": 2.0}
@@ -227,16 +231,19 @@ class Builder:
             ("categories", self.categories(), CATEGORIES),
         ]
         branches = [branch for branch in branches if self.chance(0.8)] or branches
-        has_text = self.family in ("linear", "counts", "flags") and self.chance()
+        has_text = self.family != "codes" and self.chance(0.45)
         if has_text:
             branches = [*branches * self.chance(0.7), ("note", self.words(), "note")]
+        is_dense = not has_text or self.family == "gaussian"
         weights = {branches[0][0]: 0.5} if self.chance(0.2) and self.family != "codes" else None
-        steps = [ColumnTransformer(branches, transformer_weights=weights, sparse_threshold=float(has_text))]
+        steps = [
+            ColumnTransformer(branches, transformer_weights=weights, sparse_threshold=float(not is_dense))
+        ]
         if self.chance(0.3):
             steps.append(self.selector())
-        elif self.family in ("linear", "gaussian") and not has_text and self.chance(0.3):
+        elif self.family in ("linear", "gaussian") and is_dense and self.chance(0.3):
             steps.append(self.pick(pre.StandardScaler(), pre.Normalizer(), PCA(0.99)))
-        estimator = make_pipeline(*steps, self.classifier(not has_text))
+        estimator = make_pipeline(*steps, self.classifier(is_dense))
         return self.wrapped(estimator, rows, labels) if self.chance(0.3) else estimator
 
 

@@ -71,13 +71,17 @@ def test_a_probability_on_an_edge_is_in_the_higher_band(path):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_impossible_classes_fall_in_the_outer_bands():
-    model = load_model(BernoulliNB(alpha=0).fit([[1, 0], [0, 1]], ["a", "b"])).bands([1e-9, 0.4, 0.999], of="b")
+    model = load_model(BernoulliNB(alpha=0).fit([[1, 0], [0, 1]], ["a", "b"])).bands(
+        [1e-9, 0.4, 0.999], of="b"
+    )
     for predictor in (model, model.encode()):
         assert list(predictor.predict([[1, 0], [0, 1], [1, 1]])) == ["band 1", "band 4", "band 3"]
 
 
 def test_no_row_in_range_wraps_the_bands_scores():
-    model = veilml.linear_model("ab", [0, 0], numbers={"x": [0, 3]}, ranges={"x": (-1e3, 1e3)}, probabilistic=True)
+    model = veilml.linear_model(
+        "ab", [0, 0], numbers={"x": [0, 3]}, ranges={"x": (-1e3, 1e3)}, probabilistic=True
+    )
     banded = model.bands(np.linspace(0.01, 0.99, 99), of="b", names=range(100)).encode()
     assert list(banded.predict([[-1000], [1000], [0.001]])) == [0, 99, 50]
 
@@ -87,7 +91,9 @@ def test_an_edge_that_no_row_reaches_and_a_falling_calibration():
     estimator = CalibratedClassifierCV(backwards).fit(ROWS, LABELS)
     model = load_model(estimator)
     assert (model.encode().predict(ROWS) == estimator.predict(ROWS)).all()
-    flat = load_model(calibrated(GaussianNB(), "sigmoid").fit(ROWS, LABELS)).bands([1e-6, 1 - 1e-6], of="benign")
+    flat = load_model(calibrated(GaussianNB(), "sigmoid").fit(ROWS, LABELS)).bands(
+        [1e-6, 1 - 1e-6], of="benign"
+    )
     assert set(flat.encode().predict(ROWS)) == {"band 2"}
 
 

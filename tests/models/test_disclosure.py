@@ -26,7 +26,7 @@ def test_under_a_declared_range_the_schema_tells_nothing_of_the_means(density):
     models = [Model("ab", [0, 0], [density(mean)]) for mean in (120.0, 870.0)]
     first, second = (veilml.load_model(model, ranges={"x": (0, 1000)}) for model in models)
     assert first.schema.features == second.schema.features
-    assert list(second.encode().predict([[868], [900]]))[0] == "a"
+    assert list(second.encode().predict([[868]])) == ["a"]
     assert len(first.encode().predict([[0], [1000]])) == 2
 
 

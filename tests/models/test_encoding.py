@@ -228,7 +228,9 @@ def test_public_tables_are_narrow_and_take_three_lines_for_a_column(load, width)
 def test_rows_that_every_class_rules_out_are_ranked_as_in_scikit_learn():
     rows, labels = load_digits(return_X_y=True)
     estimator = GaussianNB().fit(rows, labels)
-    stray = np.random.default_rng(0).integers(1, 17, rows.shape) * (np.random.default_rng(1).random(rows.shape) < 0.05)
+    stray = np.random.default_rng(0).integers(1, 17, rows.shape) * (
+        np.random.default_rng(1).random(rows.shape) < 0.05
+    )
     assert load_model(estimator).encode().agreement(np.maximum(rows, stray)).disagreements <= 1
 
 
@@ -238,7 +240,7 @@ def test_only_a_model_that_needs_it_insists_on_whole_numbers():
     estimator = GaussianNB().fit(rows, LABELS)
     encoded, halves = load_model(estimator).encode(), rows + np.array([0, 0, 0.5, 0])
     assert encoded.schema.shape.width <= 64 and encoded.agreement(rows).disagreements <= 1
-    with pytest.raises(InputError, match=r"'x2'.*not a whole number.*fractional"):
+    with pytest.raises(InputError, match=r"(?s)'x2'.*not a whole number.*fractional"):
         encoded.predict(halves)
     assert encoded.schema.encode_plain(halves[:1]) is None
     for model in (load_model(estimator, fractional=True), load_model(estimator, rows=halves)):

@@ -7,8 +7,7 @@ import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
@@ -247,11 +246,7 @@ class Homemade(GaussianNB):
         (CalibratedClassifierCV(GaussianNB(), cv=2), WINE[0][:6], "ensemble=False"),
         (make_pipeline(CountVectorizer(token_pattern="(a+)+"), MultinomialNB()), MESSAGES, "token_pattern"),
         (make_pipeline(CountVectorizer(analyzer=str.split), MultinomialNB()), MESSAGES, "analyzer"),
-        (
-            make_pipeline(CountVectorizer(), TruncatedSVD(2), GaussianNB()),
-            MESSAGES,
-            "GaussianNB after",
-        ),
+        (make_pipeline(HashingVectorizer(), BernoulliNB()), MESSAGES, "BernoulliNB on 1,048,576"),
     ],
 )
 def test_what_we_cannot_follow_is_refused_by_name(estimator, rows, named):

@@ -99,7 +99,7 @@ def test_every_kind_survives_saving_and_fits_the_published_specification(path, t
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 def test_the_documented_example_writes_a_model(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text()
     subprocess.run(["node", "-e", re.search("```js\n(.*?)```", page, re.S)[1]], cwd=tmp_path, check=True)
     jsonschema.validate(json.loads((tmp_path / "fruit.json").read_text()), SPECIFICATION)
     labels = load_model(tmp_path / "fruit.json").encode().predict([[140, "red"], [55, "blue"]])

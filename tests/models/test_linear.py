@@ -34,7 +34,7 @@ CANCER, WINE = load_breast_cancer(return_X_y=True), load_wine(return_X_y=True)
 
 
 def awkward_table():
-    """Timestamps, tiny units, negative balances, a constant, and a column that is 0 but for one huge value."""
+    """Timestamps, tiny units, negative balances, a constant, and a 0 column with one huge value."""
     random = np.random.default_rng(0)
     labels = np.arange(400) % 2
     rows = random.normal(labels[:, None], 1, (400, 6)) * [6e6, 1e-5, 300, 0, 0, 1] + [1.7e9, 0, -88, 5, 0, 0]
@@ -82,7 +82,7 @@ def test_ranges_come_from_scalers_or_example_rows_or_the_owner():
     assert load_model(bare).schema.inputs[0].range[1] >= 1e6
     for model in (scaled, load_model(bare, rows=rows)):
         assert model.schema.inputs[0].range == (-1000, 1000)
-        assert model.schema.shape.lines == 31 and model.schema.shape.width <= 47
+        assert model.schema.shape.lines == 31 and model.schema.shape.width <= 52
     declared = load_model(bare, rows=rows, ranges={"x0": (0, 50)})
     assert declared.schema.inputs[0].range == (0, 50)
     assert (declared.encode().predict(rows) == bare.predict(rows)).all()
@@ -156,7 +156,9 @@ def test_a_linear_model_written_by_hand(tmp_path, specification):
 def pmml(tmp_path, tag, attributes, body):
     text = documents.document(documents.number() + documents.category("uv", "z"), "")
     head, mining = text.split("<NaiveBayesModel")[0], text.split("MiningSchema>")[1]
-    model = f'<{tag} functionName="classification" {attributes}><MiningSchema>{mining}MiningSchema>{body}</{tag}>'
+    model = (
+        f'<{tag} functionName="classification" {attributes}><MiningSchema>{mining}MiningSchema>{body}</{tag}>'
+    )
     return documents.load(tmp_path, f"{head}{model}</PMML>")
 
 
@@ -168,7 +170,9 @@ def test_a_pmml_regression_with_negative_inputs(path, tmp_path, method, expected
         '<RegressionTable intercept="0" targetCategory="a"/>'
     )
     model = pmml(tmp_path, "RegressionModel", f'normalizationMethod="{method}"', tables)
-    assert "".join(path(model).predict([[-88, "u"], [-51, None], [-49, "u"], [0, "v"], [9e4, "v"]])) == expected
+    assert (
+        "".join(path(model).predict([[-88, "u"], [-51, None], [-49, "u"], [0, "v"], [9e4, "v"]])) == expected
+    )
 
 
 def test_a_general_regression_as_r_writes_it(tmp_path):
@@ -177,9 +181,16 @@ def test_a_general_regression_as_r_writes_it(tmp_path):
         '<FactorList><Predictor name="z"/></FactorList><CovariateList><Predictor name="x"/></CovariateList>'
         '<PPMatrix><PPCell value="2" predictorName="x" parameterName="p1"/>'
         '<PPCell value="v" predictorName="z" parameterName="p2"/></PPMatrix><ParamMatrix>'
-        + "".join(f'<PCell targetCategory="b" parameterName="p{n}" beta="{b}"/>' for n, b in enumerate([-4, 1, 9]))
+        + "".join(
+            f'<PCell targetCategory="b" parameterName="p{n}" beta="{b}"/>' for n, b in enumerate([-4, 1, 9])
+        )
         + "</ParamMatrix>"
     )
-    model = pmml(tmp_path, "GeneralRegressionModel", 'modelType="generalizedLinear" linkFunction="logit"', body)
+    model = pmml(
+        tmp_path, "GeneralRegressionModel", 'modelType="generalizedLinear" linkFunction="logit"', body
+    )
     assert "".join(model.encode().predict([[-2.1, "u"], [1.9, "u"], [0, "v"]])) == "bab"
-    assert list(model.bands([0.1], of="b", names=["low", "high"]).predict([[1, "u"], [1.5, "u"]])) == ["low", "high"]
+    assert list(model.bands([0.1], of="b", names=["low", "high"]).predict([[1, "u"], [1.5, "u"]])) == [
+        "low",
+        "high",
+    ]

@@ -74,16 +74,21 @@ def test_a_nan_that_fitting_never_met_turns_all_flags_off():
 def values_of(tmp_path, expression, rows):
     """The derived field's values, as told by a density whose classes differ by exactly that much."""
     model = load(
-        tmp_path, document(number("x") + number("z"), densities("d", (-0.5, 1), (0.5, 1)), local=derived(expression))
+        tmp_path,
+        document(number("x") + number("z"), densities("d", (-0.5, 1), (0.5, 1)), local=derived(expression)),
     )
-    (batch,) = open_table([dict(zip("xz", row, strict=True)) for row in rows], columns=model.columns).batches(9)
+    (batch,) = open_table([dict(zip("xz", row, strict=True)) for row in rows], columns=model.columns).batches(
+        9
+    )
     return [round(b - a, 6) or None for a, b in model.scores(model.read(batch, "error")).tolist()]
 
 
 X, Z, TEN = '<FieldRef field="x"/>', '<FieldRef field="z"/>', "<Constant>10</Constant>"
 
 
-@pytest.mark.parametrize(("name", "both"), [("min", 4), ("max", 10), ("sum", 14), ("avg", 7), ("product", 40)])
+@pytest.mark.parametrize(
+    ("name", "both"), [("min", 4), ("max", 10), ("sum", 14), ("avg", 7), ("product", 40)]
+)
 def test_pmml_aggregates_ignore_missing_arguments(tmp_path, name, both):
     rows = [[10, 4], [10, None], [None, 10], [None, None]]
     assert values_of(tmp_path, f'<Apply function="{name}">{X}{Z}</Apply>', rows) == [both, 10, 10, None]

@@ -15,7 +15,12 @@ from veilml.schema.tokenizer import Tokenizer
 from veilml_core.shape import SparseNumbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::veilml.training.TrainingNote")
-MESSAGES = ["win the free prize now", "see you at the station", "free entry call now", "the meeting is at noon"]
+MESSAGES = [
+    "win the free prize now",
+    "see you at the station",
+    "free entry call now",
+    "the meeting is at noon",
+]
 LABELS = ["spam", "ham"] * 2
 
 
@@ -26,7 +31,11 @@ def trained(messages, labels, **options):
 @pytest.mark.parametrize(
     ("spam", "ham", "message"),
     [
-        (["恭喜中奖请点击领取", "免费领取现金大奖"], ["明天下午开会", "晚上一起吃饭", "会议改到明天"], "点击免费领取大奖"),
+        (
+            ["恭喜中奖请点击领取", "免费领取现金大奖"],
+            ["明天下午开会", "晚上一起吃饭", "会议改到明天"],
+            "点击免费领取大奖",
+        ),
         (["पैसा जीतो", "पैसे जीते"], ["खाना खाओ", "पानी पियो", "चाय पियो"], "पैसा जीते"),
         (["รับเงินฟรีทันที", "คลิกรับรางวัลฟรี"], ["พรุ่งนี้ประชุม", "ไปกินข้าวกัน", "เจอกันตอนเย็น"], "รางวัลเงินฟรี"),
     ],
@@ -59,7 +68,13 @@ def test_rare_words_stay_out_of_the_schema_of_a_large_table():
 def test_a_long_message_gets_its_label_within_the_public_length(steps):
     estimator = make_pipeline(*steps).fit(MESSAGES, LABELS)
     unseen = " ".join(f"w{n}" for n in range(3000))
-    messages = ["the " * 280 + "free prize " * 90, "free " * 100_000, "at the " * 50_000 + "win " * 99, unseen, ""]
+    messages = [
+        "the " * 280 + "free prize " * 90,
+        "free " * 100_000,
+        "at the " * 50_000 + "win " * 99,
+        unseen,
+        "",
+    ]
     encoded = load_model(estimator).encode()
     assert list(encoded.predict(messages)) == list(estimator.predict(messages))
     numbers, shape = encoded.schema.encode_plain(messages).numbers, encoded.schema.shape
@@ -72,12 +87,16 @@ def test_the_message_that_most_favours_a_class_does_not_wrap():
     [feature] = trained(MESSAGES, LABELS).features
     for label, leads in (("spam", feature.logs @ [-1, 1]), ("ham", feature.logs @ [1, -1])):
         words = zip(feature.input.vocabulary, leads.clip(min=0), strict=True)
-        assert list(encoded.predict(["".join(f"{word} " * int(9000 * lead) for word, lead in words)])) == [label]
+        assert list(encoded.predict(["".join(f"{word} " * int(9000 * lead) for word, lead in words)])) == [
+            label
+        ]
 
 
 def test_one_message_may_be_a_bare_string():
     model = trained(MESSAGES, LABELS)
-    assert list(model.predict("See you at noon")) == list(model.encode().predict("See you at noon")) == ["ham"]
+    assert (
+        list(model.predict("See you at noon")) == list(model.encode().predict("See you at noon")) == ["ham"]
+    )
 
 
 @settings(max_examples=150)

@@ -36,12 +36,16 @@ def test_logistic_regression_on_categories_words_and_missing_numbers():
     random = np.random.default_rng(0)
     labels = np.arange(150) % 2
     words = np.array(["tea", "prize", "call"])[(random.random((150, 3)) * 2 + labels[:, None]).astype(int)]
-    rows = pd.DataFrame({"n": random.normal(labels), "c": words[:, 0], "t": list(map(" ".join, words[:, 1:]))})
+    rows = pd.DataFrame(
+        {"n": random.normal(labels), "c": words[:, 0], "t": list(map(" ".join, words[:, 1:]))}
+    )
     steps = (StandardScaler(), ["n"]), (OneHotEncoder(), ["c"]), (CountVectorizer(), "t")
     reference = make_pipeline(make_column_transformer(*steps), LogisticRegression()).fit(rows, labels)
     encoded = train(rows.assign(y=labels), "y", kind="logistic", text="t").encode()
     assert (encoded.predict(rows) == reference.predict(rows)).all()
-    assert (encoded.predict(rows.assign(n=np.nan)) == reference.predict(rows.assign(n=rows["n"].mean()))).all()
+    assert (
+        encoded.predict(rows.assign(n=np.nan)) == reference.predict(rows.assign(n=rows["n"].mean()))
+    ).all()
 
 
 @pytest.mark.parametrize("priors", [{0: 0.02, 1: 0.98}, {"0": 0.02}, [0.02, 0.98]])
@@ -70,7 +74,14 @@ def test_an_unknown_kind_is_refused():
         train(csv("x,y", "1,a", "2,b"), "y", kind="forest")
 
 
-DAYS = ["2020-01-05,old", "2020-02-17,old", "2020-03-30,old", "2023-06-14,new", "2023-07-21,new", "2023-08-25,new"]
+DAYS = [
+    "2020-01-05,old",
+    "2020-02-17,old",
+    "2020-03-30,old",
+    "2023-06-14,new",
+    "2023-07-21,new",
+    "2023-08-25,new",
+]
 
 
 @pytest.mark.parametrize("kind", ["naive-bayes", "logistic"])
@@ -96,6 +107,8 @@ def test_dates_whose_day_and_month_could_be_swapped_say_so():
 
 
 def test_money_and_percentages_are_numbers():
-    data = read_training_data(csv("pay,rate,y", '"$1,200.50",5%,a', "$1100,6%,a", "$90,20%,b", "$80,22%,b"), "y")
+    data = read_training_data(
+        csv("pay,rate,y", '"$1,200.50",5%,a', "$1100,6%,a", "$90,20%,b", "$80,22%,b"), "y"
+    )
     assert data.kinds == {"pay": "number", "rate": "number"}
     assert list(data.fit().encode().predict(csv("pay,rate", '"$1,150",5.5%'))) == ["a"]

@@ -14,7 +14,7 @@ from veilml import tables
 from veilml.connection import Connection, ConnectionSettings
 from veilml.deadline import NEVER, Deadline
 from veilml.delivery import Delivery, newest_version
-from veilml.paths import is_path
+from veilml.paths import is_bare_text
 from veilml.routing import Router
 from veilml.schema.schema import Schema, check_unknown
 from veilml.session import Traffic
@@ -257,9 +257,7 @@ class Classifier:
 
 def _is_message(rows: Any, schema: Schema) -> bool:
     """Whether a bare string is one row of a model that reads text, rather than a path."""
-    if not isinstance(rows, str) or rows == "-" or is_path(rows):
-        return False
-    return [field.kind for field in schema.inputs] == ["text"]
+    return is_bare_text(rows) and [field.kind for field in schema.inputs] == ["text"]
 
 
 @lru_cache(maxsize=8)

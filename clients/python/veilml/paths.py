@@ -15,6 +15,11 @@ def is_path(text: str) -> bool:
     return os.path.exists(text) or bool(_FILE_NAME.fullmatch(text))
 
 
+def is_bare_text(rows: object) -> bool:
+    """Whether this is a string that can only be meant as one message."""
+    return isinstance(rows, str) and rows != "-" and not is_path(rows)
+
+
 def path_in_errors(path: str | os.PathLike[str], otherwise: str = "the file given") -> str:
     """The path, if it is safe to repeat."""
     return os.fspath(path) if not isinstance(path, str) or is_path(path) else otherwise

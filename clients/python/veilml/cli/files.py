@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import date
 from functools import wraps
 from pathlib import Path
 from typing import IO, Any
@@ -51,6 +52,13 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
+def _number_or_day(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return (date.fromisoformat(text.strip()) - date(1970, 1, 1)).days
+
+
 def parse_ranges(
     ctx: click.Context, _: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, tuple[float, float]]:
@@ -58,9 +66,11 @@ def parse_ranges(
     for text in texts:
         name, _equals, span = text.rpartition("=")
         try:
-            low, high = map(float, span.split(":"))
+            low, high = map(_number_or_day, span.split(":"))
         except ValueError:
-            raise click.BadParameter(f"{text!r} is not like age=0:120.") from None
+            raise click.BadParameter(
+                f"{text!r} is not like age=0:120, or seen=2000-01-01:2040-01-01."
+            ) from None
         ranges[name] = low, high
     return ranges
 
@@ -71,7 +81,7 @@ range_option = click.option(
     multiple=True,
     callback=parse_ranges,
     metavar="COL=LOW:HIGH",
-    help="Declare the public range of a numeric column. Repeatable.",
+    help="Declare the range of a numeric column. Repeatable.",
 )
 
 

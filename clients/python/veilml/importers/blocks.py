@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import groupby
 from typing import Any, Self
 
@@ -10,16 +11,18 @@ import numpy as np
 
 from veilml.importers.derived import Derived, Hint, Listed, Open, as_number, identity_of, unsupported
 from veilml.importers.folding import peel
-from veilml.schema.derivations import Coding, Normalisation, Projection
+from veilml.schema.derivations import Coding, Embedding, Normalisation, Projection, TermValues
 from veilml.schema.document import Floats
-from veilml.schema.formula import Output
+from veilml.schema.formula import Formula, Output
 from veilml.schema.inputs import Entries
 from veilml.schema.source import Source
 from veilml.schema.text import HashedText, Message, Text
+from veilml_core.shape import MAX_NUMBER_BITS
 
 Values = list[Derived]  # in which a bundle stands for all of its columns
 _UNPRUNED_BUCKETS = 1 << 13
 _SPARE_LINES = 1 << 10
+_MOST_SEPARATE_TERMS, _MOST_SEPARATE_VOCABULARY = 2000, 1 << 17
 
 
 class Bundle(ABC):
@@ -68,11 +71,29 @@ class Words(Bundle):
         )
 
     def separate(self, step: str) -> Values:
-        raise unsupported(f"{step} after a vectorizer", "Use MultinomialNB or a linear classifier on text.")
+        if len(self) > _MOST_SEPARATE_TERMS or self.terms > _MOST_SEPARATE_VOCABULARY:
+            raise unsupported(
+                f"{step} on {len(self):,} of a text's {self.terms:,} terms",
+                f"Keep at most {_MOST_SEPARATE_TERMS:,} of {_MOST_SEPARATE_VOCABULARY:,}, "
+                "put TruncatedSVD first, or use MultinomialNB or a linear classifier on the text.",
+            )
+        text, lines = self._input(self.text, self.weights), self.places.tolist()
+        negative_lines = [self.terms + line for line in lines] if self.is_signed else []
+        terms = TermValues(_finely_rounded(text), (*lines, *negative_lines))
+        outputs: Values = []
+        for n, (factor, shift) in enumerate(zip(self.factors.tolist(), self.shifts.tolist(), strict=True)):
+            value: Formula = ["-", Output(terms, n), Output(terms, len(self) + n) if self.is_signed else 0]
+            outputs.append(Open(["+", ["*", value, factor], shift]))
+        return outputs
+
+    def embedding(self, matrix: Floats) -> Embedding:
+        """The columns times a matrix, but for their shifts."""
+        text, weights = self.finished(self.by_term(matrix))
+        return Embedding(_finely_rounded(text), weights)
 
     @property
     def is_signed(self) -> bool:
-        return isinstance(self.text, HashedText) and self.text.signed and not self.text.weighting.binary
+        return isinstance(self.text, HashedText) and self.text.signed
 
     @property
     def keeps_signs(self) -> bool:
@@ -82,26 +103,27 @@ class Words(Bundle):
     def reweighted(self, **changes: Any) -> Self:
         return replace(self, text=replace(self.text, weighting=replace(self.text.weighting, **changes)))
 
-    def damped(self, damping: str, step: str) -> Self:
-        is_counts = self.text.weighting.gives_whole_numbers and (self.factors == 1).all()
-        if not is_counts or self.is_signed or self.shifts.any():
-            raise unsupported(f"{step} on anything but a vectorizer's plain counts")
-        return self.reweighted(damping=damping)
+    @property
+    def is_plain_counts(self) -> bool:
+        is_unscaled = (self.factors == 1).all() and not self.shifts.any()
+        return bool(is_unscaled and self.text.weighting.gives_whole_numbers and not self.is_signed)
 
-    def normalised(self, norm: str, step: str) -> Self:
+    def normalised(self, norm: str) -> Self:
         """An earlier norm cancels out. Terms that were dropped weigh nothing."""
-        if not self.keeps_signs:
-            raise unsupported(f"{step} on terms that were centred")
         weights = np.zeros(self.terms)
         weights[self.places] = self.factors
         weights *= 1 if self.weights is None else self.weights
         own = None if (weights == 1).all() else weights
         return replace(self.reweighted(norm=norm), factors=np.ones(len(self)), weights=own)
 
-    def presences(self, step: str) -> Self:
-        """1 where a column is above 0."""
-        if not self.keeps_signs or self.is_signed:
-            raise unsupported(f"{step} on terms that were centred, or hashed with alternate_sign=True,")
+    def is_presence_above(self, threshold: float) -> bool:
+        """Whether a column is above the threshold exactly where its term occurs."""
+        is_counts = self.text.weighting.gives_whole_numbers and (self.factors >= 1).all()
+        is_low = threshold == 0 or (is_counts and 0 <= threshold < 1)
+        return bool(is_low and self.keeps_signs and not self.is_signed)
+
+    def presences(self) -> Self:
+        """1 where a term occurs."""
         flags = self.reweighted(binary=True, damping="none", norm="none")
         return replace(flags, factors=np.ones(len(self)), weights=None)
 
@@ -115,11 +137,21 @@ class Words(Bundle):
         """The schema's input and its lines, from a line for each term."""
         text, weights = self.text, self.weights
         if isinstance(text, HashedText):
-            text, kept = _pruned(replace(text, signed=self.is_signed), table, weights)
+            text, kept = _pruned(text, table, weights)
             table, weights = table[kept], None if weights is None else weights[kept]
             table = np.vstack([table, -table]) if text.signed else table
+        return self._input(text, weights), table
+
+    def _input(self, text: Text | HashedText, weights: Floats | None) -> Message:
         own = () if weights is None else tuple(weights.tolist())
-        return replace(text, weighting=replace(text.weighting, weights=own)), table
+        return replace(text, weighting=replace(text.weighting, weights=own))
+
+
+def _finely_rounded(text: Message) -> Message:
+    """A derived step sends none of these numbers, so they may have all the bits there are."""
+    largest = (1 << MAX_NUMBER_BITS) - 1
+    unit = 1 if text.weighting.gives_whole_numbers else 10**9 // text.usual_lengths()[0]
+    return replace(text, unit=unit, max_length=largest)
 
 
 def _pruned(text: HashedText, table: Floats, weights: Floats | None) -> tuple[HashedText, Entries]:
@@ -153,17 +185,36 @@ class Projected(Bundle):
 
     def separate(self, step: str) -> Values:
         """The projection goes into the schema. The inputs' own shifts stay out of it."""
-        inputs = separated(self.inputs, f"{step} after a projection")
-        slopes, offsets = np.ones(len(inputs)), np.zeros(len(inputs))
-        for place, value in enumerate(inputs):
-            if isinstance(value, Open):
-                inner, slopes[place], offsets[place] = peel(value.formula)
-                imputed = as_number(value.if_missing)
-                filled = None if imputed is None else (imputed - offsets[place]) / slopes[place]
-                inputs[place] = replace(value, formula=inner, if_missing=filled)
-        projection = Projection(_sources(inputs), self.matrix * slopes[:, None])
-        shifts = (self.shifts + offsets @ self.matrix).tolist()
-        return [Open(["+", Output(projection, n), shift]) for n, shift in enumerate(shifts)]
+        parts: list[Embedding | Projection] = []
+        others: Values = []
+        shifts, is_other = self.shifts, np.ones(len(self.matrix), bool)
+        for value, columns in with_columns(self.inputs):
+            if isinstance(value, Words):
+                parts.append(value.embedding(self.matrix[columns]))
+                shifts, is_other[columns] = shifts + value.shifts @ self.matrix[columns], False
+            else:
+                others += separated([value], step)
+        if others:
+            inputs, slopes, offsets = zip(*map(_unscaled, others), strict=True)
+            parts.append(
+                Projection(_sources(list(inputs)), self.matrix[is_other] * np.array(slopes)[:, None])
+            )
+            shifts = shifts + offsets @ self.matrix[is_other]
+        sums = [reduce(_sum, [Output(part, n) for part in parts]) for n in range(len(self))]
+        return [Open(_sum(total, shift)) for total, shift in zip(sums, shifts.tolist(), strict=True)]
+
+
+def _sum(left: Formula, right: Formula) -> Formula:
+    return ["+", left, right]
+
+
+def _unscaled(value: Derived) -> tuple[Derived, float, float]:
+    """A value v, with a and b such that the given one is a * v + b."""
+    if not isinstance(value, Open):
+        return value, 1.0, 0.0
+    inner, a, b = peel(value.formula)
+    imputed = as_number(value.if_missing)
+    return replace(value, formula=inner, if_missing=None if imputed is None else (imputed - b) / a), a, b
 
 
 def _sources(values: Values) -> tuple[Source, ...]:
@@ -185,10 +236,8 @@ def _sources(values: Values) -> tuple[Source, ...]:
 
 
 def normalised(values: Values, norm: str, step: str) -> Values:
-    if len(values) == 1 and isinstance(values[0], Words):
-        return [values[0].normalised(norm, step)]
-    if any(isinstance(value, Words) for value in values):
-        raise unsupported(f"{step} on a text together with other columns", "Normalise the text on its own.")
+    if len(values) == 1 and isinstance(values[0], Words) and values[0].keeps_signs:
+        return [values[0].normalised(norm)]
     normalisation = Normalisation(_sources(separated(values, step)), norm)
     hint = Hint((0.0, len(normalisation) ** -0.5), bounds=(-1.0, 1.0))
     return [Open(Output(normalisation, n), hint=hint) for n in range(len(normalisation))]

@@ -63,7 +63,11 @@ class _Plan:
             scale, handicap = (room - (self._classes + 1) * self._worst) / self._span, self._worst
         # A round scale keeps whole weights, and so their ties, exact. A power of two keeps any float exact.
         fraction, exponent = math.frexp(scale)
-        scale = math.ldexp(0.5 if scale > 2**40 else math.floor(fraction * 32) / 32, exponent) if scale > 1 else 0.0
+        scale = (
+            math.ldexp(0.5 if scale > 2**40 else math.floor(fraction * 32) / 32, exponent)
+            if scale > 1
+            else 0.0
+        )
         return scale, handicap
 
     def error(self, width: int) -> float:

@@ -13,11 +13,13 @@ from veilml import tables
 from veilml.schema.choices import Bins, Category
 from veilml.schema.document import Document, Floats
 from veilml.schema.formula import Derivation, Output
-from veilml.schema.inputs import Field, some
+from veilml.schema.inputs import NORMS, Field, some
 from veilml.schema.source import Source, refuse_missing
+from veilml.schema.sparse import sum_lines
+from veilml.schema.text import HashedText, Message, Text
 from veilml_core.errors import InputError, Reason
+from veilml_core.shape import SparseNumbers
 
-NORMS = ("l1", "l2", "max")
 MAX_DEPTH = 8
 _TINY_NORM = 10 * 2.0**-52  # scikit-learn leaves a row that is this short as it is
 
@@ -118,7 +120,8 @@ class _Mixture(_Step):
 
     def _inputs_disclosure(self) -> str:
         formulas = "" if all(source.is_column for source in self.inputs) else _FORMULAS_TOLD
-        return some(self.columns) + formulas
+        earlier = dict.fromkeys(step.disclosure() for source in self.inputs for step in source.derivations)
+        return "; and ".join([some(self.columns) + formulas, *earlier])
 
     def _inputs_json(self) -> dict[str, Any]:
         return {"kind": self.kind, "inputs": [source.to_json() for source in self.inputs]}
@@ -177,6 +180,102 @@ class Normalisation(_Mixture):
         return cls(_sources(document), document.option("norm", NORMS))
 
 
+@dataclass(frozen=True, eq=False)
+class _OfText(_Step):
+    """A step on the numbers of a text, each divided by its unit."""
+
+    text: Message
+
+    def __post_init__(self) -> None:
+        if not self.text.largest:
+            raise InputError("A derived step's text needs a limit or a max_length.")
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return ()
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(self.text.fields())
+
+    def _numbers(self, batch: "tables.Batch") -> SparseNumbers:
+        return self.text.numbers(self.text.read(batch, "error"))
+
+    def _text_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, "text": {"kind": self.text.kind, **self.text.to_json()}}
+
+    @staticmethod
+    def _read_text(document: Document) -> Message:
+        item = document.child("text")
+        kinds: dict[str, type[Message]] = {Text.kind: Text, HashedText.kind: HashedText}
+        text = item.kind(kinds).from_json(item)
+        item.finish()
+        return text
+
+
+@dataclass(frozen=True, eq=False)
+class TermValues(_OfText):
+    """The values of some of a text's lines, for steps that take each as a column."""
+
+    kind = "terms"
+
+    lines: tuple[int, ...] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def _work_out(self, batch: "tables.Batch", unknown: str) -> Floats:
+        numbers, output_of_line = self._numbers(batch), np.full(len(self.text), len(self))
+        output_of_line[list(self.lines)] = np.arange(len(self))
+        values = np.zeros((len(batch), len(self) + 1))  # the last column takes all other lines
+        values[numbers.row_of_each_value(), output_of_line[numbers.terms]] = numbers.values / self.text.unit
+        return values[:, :-1]
+
+    def disclosure(self) -> str:
+        return self.text.disclosure()
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._text_json(), "lines": self.lines}
+
+    @classmethod
+    def from_json(cls, document: Document) -> "TermValues":
+        text, lines = cls._read_text(document), document.take("lines", list)
+        if not all(type(line) is int and 0 <= line < len(text) for line in lines) or len(set(lines)) < len(
+            lines
+        ):
+            raise document.error("lines", "must be distinct lines of the text")
+        return cls(text, tuple(lines))
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding(_OfText):
+    """A projection of all of a text's lines, as in latent semantic analysis."""
+
+    kind = "embedding"
+
+    weights: Floats = field(repr=False)  # [lines, outputs]
+
+    def __len__(self) -> int:
+        return self.weights.shape[1]
+
+    def _work_out(self, batch: "tables.Batch", unknown: str) -> Floats:
+        numbers = self._numbers(batch)
+        values = numbers.values / self.text.unit
+        sums = sum_lines(numbers.row_of_each_value(), numbers.terms, values, len(batch), self.weights)
+        return np.where(np.isnan(sums), np.inf, sums)
+
+    def disclosure(self) -> str:
+        return f"all weights of the projection of {self.text.disclosure()}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._text_json(), "outputs": len(self), "weights": self.weights.tolist()}
+
+    @classmethod
+    def from_json(cls, document: Document) -> "Embedding":
+        text = cls._read_text(document)
+        return cls(text, document.array("weights", len(text), _outputs(document)))
+
+
 def _outputs(document: Document) -> int:
     if (count := document.take("outputs", int)) < 1:
         raise document.error("outputs", "must be at least 1")
@@ -191,7 +290,9 @@ def _sources(document: Document) -> tuple[Source, ...]:
     return tuple(sources)
 
 
-_KINDS: dict[str, type[_Step]] = {step.kind: step for step in (Coding, Projection, Normalisation)}
+_KINDS: dict[str, type[_Step]] = {
+    step.kind: step for step in (Coding, Projection, Normalisation, TermValues, Embedding)
+}
 
 
 def read_derivations(document: Document) -> None:

@@ -62,7 +62,9 @@ class Document:
         except ValueError as error:
             raise InputError(f"{where} is not valid JSON: {error}.") from None
         if document._left.pop("format", None) != format_name:
-            raise InputError(f'{where} lacks "format": "{format_name}".', "docs/models.md has the format.")
+            raise InputError(
+                f'{where} lacks "format": "{format_name}".', "docs/model-format.md has the format."
+            )
         document.version = document.take("version", int)
         if not 1 <= document.version <= newest:
             raise InputError(

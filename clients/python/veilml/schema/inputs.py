@@ -14,6 +14,7 @@ from veilml_core.shape import SparseNumbers
 
 Entries = NDArray[np.intp]
 Unsigned = NDArray[np.uint32]
+NORMS = ("l1", "l2", "max")
 _SHOWN = 8
 
 

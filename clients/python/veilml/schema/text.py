@@ -11,9 +11,8 @@ import numpy as np
 from veilml import tables
 from veilml.schema import grids
 from veilml.schema.counts import RAISE_LIMIT, check_limit
-from veilml.schema.derivations import NORMS
 from veilml.schema.document import Document, Floats
-from veilml.schema.inputs import Block, Entries, Field, given, some
+from veilml.schema.inputs import NORMS, Block, Entries, Field, given, some
 from veilml.schema.sparse import Sparse
 from veilml.schema.tokenizer import Tokenizer
 from veilml.tables.cells import as_text

@@ -4,6 +4,7 @@ import { choiceOf } from "./choices.js";
 import { distinctInputs, NORMS, type Scope, type Step } from "./encoder.js";
 import { invalidSchema, type SourceFields, type StepFields } from "./fields.js";
 import { source } from "./source.js";
+import { hashedText, listedText } from "./text.js";
 
 type StepOf<Kind extends StepFields["kind"]> = Extract<StepFields, { kind: Kind }>;
 
@@ -59,9 +60,61 @@ function normalisation({ inputs, norm }: StepOf<"normalisation">, scope: Scope):
   });
 }
 
+/** A step on a text's numbers, each divided by its unit. `build` is given the count of its lines. */
+function ofText(
+  feature: StepOf<"terms">["text"],
+  scope: Scope,
+  outputs: number,
+  build: (lines: number) => (values: Float64Array) => number[],
+): Step {
+  const text = feature.kind === "text" ? listedText(feature, scope) : hashedText(feature, scope);
+  const mix = build(text.bits.length);
+  return {
+    inputs: text.inputs,
+    depth: 1,
+    outputs,
+    read(row) {
+      const numbers = new Uint32Array(text.bits.length);
+      text.write(row, numbers, 0);
+      return mix(Float64Array.from(numbers, (number) => number / (feature.unit ?? 1)));
+    },
+  };
+}
+
+function terms({ text, lines }: StepOf<"terms">, scope: Scope): Step {
+  return ofText(text, scope, lines.length, (count) => {
+    if (lines.some((line) => line >= count) || new Set(lines).size < lines.length)
+      throw invalidSchema("has a derived step whose lines are not distinct lines of its text");
+    return (values) => lines.map((line) => values[line]);
+  });
+}
+
+function embedding({ text, outputs, weights }: StepOf<"embedding">, scope: Scope): Step {
+  return ofText(text, scope, outputs, (count) => {
+    checkMatrix(weights, count, outputs);
+    return (values) => {
+      const used = [...values.keys()].filter((line) => values[line] > 0);
+      return weights[0].map((_, output) => {
+        const sum = used.reduce((total, line) => total + values[line] * weights[line][output], 0);
+        return Number.isFinite(sum) ? sum : Infinity;
+      });
+    };
+  });
+}
+
 function build(fields: StepFields, scope: Scope): Step {
-  if (fields.kind === "coding") return coding(fields, scope);
-  return fields.kind === "projection" ? projection(fields, scope) : normalisation(fields, scope);
+  switch (fields.kind) {
+    case "coding":
+      return coding(fields, scope);
+    case "projection":
+      return projection(fields, scope);
+    case "normalisation":
+      return normalisation(fields, scope);
+    case "terms":
+      return terms(fields, scope);
+    case "embedding":
+      return embedding(fields, scope);
+  }
 }
 
 /** `scope` holds only the steps before this one. */

@@ -101,6 +101,8 @@ const HASHED = MESSAGE.extend({
   signed: z.boolean(),
 }).refine(({ buckets, listed, spare }) => spare <= buckets && (listed.at(-1) ?? 0) < buckets);
 
+const ANY_TEXT = z.discriminatedUnion("kind", [TEXT, HASHED]);
+
 const STEP = z.discriminatedUnion("kind", [
   z.strictObject({
     kind: z.literal("coding"),
@@ -115,6 +117,13 @@ const STEP = z.discriminatedUnion("kind", [
     weights: z.array(z.array(z.number())),
   }),
   z.strictObject({ kind: z.literal("normalisation"), inputs: z.array(SOURCE).min(1), norm }),
+  z.strictObject({ kind: z.literal("terms"), text: ANY_TEXT, lines: z.array(z.int().min(0)) }),
+  z.strictObject({
+    kind: z.literal("embedding"),
+    text: ANY_TEXT,
+    outputs: count,
+    weights: z.array(z.array(z.number())),
+  }),
 ]);
 
 const HEADER = z.strictObject({

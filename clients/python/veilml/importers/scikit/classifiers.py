@@ -79,8 +79,9 @@ def _bernoulli(estimator: Any, values: Values) -> Assembly:
         assembly.add(LinearFlags(flags, present, absent))
         return assembly
     for value, columns in with_columns(values):
-        if isinstance(value, Words):
-            _add_presences(assembly, value, threshold, present[columns], absent[columns])
+        if isinstance(value, Words) and (threshold is None or value.is_presence_above(threshold)):
+            words = value if threshold is None else value.presences()
+            _add_presences(assembly, words, present[columns], absent[columns])
             continue
         for one, on, off in zip(
             separated([value], "BernoulliNB"), present[columns], absent[columns], strict=True
@@ -90,9 +91,7 @@ def _bernoulli(estimator: Any, values: Values) -> Assembly:
     return assembly
 
 
-def _add_presences(assembly: Assembly, words: Words, threshold: Any, present: Floats, absent: Floats) -> None:
-    if threshold is not None:
-        words = encoders.presences(words, threshold, "BernoulliNB")
+def _add_presences(assembly: Assembly, words: Words, present: Floats, absent: Floats) -> None:
     if np.isfinite(present - absent).all():
         assembly.bias += absent.sum(axis=0)
         assembly.linear([words], present - absent)

@@ -149,18 +149,11 @@ def binarising_threshold(threshold: float) -> float:
 def binarizer(step: Any, values: Values) -> Values:
     outputs: Values = []
     for value in values:
-        if isinstance(value, Words):
-            outputs.append(presences(value, step.threshold, name_of(step)))
+        if isinstance(value, Words) and value.is_presence_above(step.threshold):
+            outputs.append(value.presences())
         else:
             outputs += [binarise(one, step.threshold) for one in separated([value], name_of(step))]
     return outputs
-
-
-def presences(words: Words, threshold: float, step: str) -> Words:
-    is_counts = words.text.weighting.gives_whole_numbers and (words.factors >= 1).all()
-    if not (threshold == 0 or (is_counts and 0 <= threshold < 1)):
-        raise unsupported(f"{step} with a threshold of {threshold!r} on a text's terms", "Use 0.")
-    return words.presences(step)
 
 
 def _was_single(edges: Floats) -> bool:

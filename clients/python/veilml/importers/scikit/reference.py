@@ -74,7 +74,7 @@ class EstimatorReference(Reference):
         return None
 
     def _frame(self, batch: "tables.Batch", fields: Sequence[Field], unknown: str) -> Any:
-        """The batch as pandas would have read it. A column that the model ignores is 0."""
+        """The batch as pandas would have read it."""
         import pandas
 
         numeric = [field.name for field in fields if field.kind == "number"]
@@ -86,7 +86,10 @@ class EstimatorReference(Reference):
                 frame[field.name] = [
                     c if isinstance(c, str) else as_text(c) for c in batch.column(field.name)
                 ]
-        return frame.infer_objects().reindex(columns=self.names, fill_value=0)
+        ignored = {name: _ignored_column(batch, name) for name in self.names if name not in frame}
+        return pandas.concat([frame, pandas.DataFrame(ignored, frame.index)], axis=1).infer_objects()[
+            self.names
+        ]
 
     def _categories(self, batch: "tables.Batch", field: Field, unknown: str) -> Any:
         settings = self.estimator.get_params().items()
@@ -100,3 +103,13 @@ class EstimatorReference(Reference):
         distinct, codes = batch.distinct(field.name)
         cells = np.array([np.nan, *known, None], dtype=object)[entries]
         return np.where(entries > len(known), np.array(distinct, dtype=object)[codes], cells)
+
+
+def _ignored_column(batch: "tables.Batch", name: str) -> Any:
+    """The model needs no such column, but the steps before a selector still run on it."""
+    if name not in batch.table.names:
+        return 1
+    try:
+        return batch.numbers(name)
+    except InputError:
+        return [text or np.nan for text in batch.texts(name)]

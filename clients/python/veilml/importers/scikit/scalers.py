@@ -119,8 +119,8 @@ def function_transformer(step: Any, values: Values) -> Values:
     name = f"FunctionTransformer of {step.func.__name__}"
     outputs: Values = []
     for value in values:
-        if isinstance(value, Words) and step.func in _DAMPINGS:
-            outputs.append(value.damped(_DAMPINGS[step.func], name))
+        if isinstance(value, Words) and value.is_plain_counts and step.func in _DAMPINGS:
+            outputs.append(value.reweighted(damping=_DAMPINGS[step.func]))
             continue
         results = [
             calculate(partial(_operation, _FUNCTIONS[step.func]), one) for one in separated([value], name)

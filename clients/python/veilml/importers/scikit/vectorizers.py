@@ -79,14 +79,14 @@ def hashing_vectorizer(step: Any, values: Values) -> Values:
         _column(step, values), buckets, (), buckets, signed, tokenizer=tokenizer, weighting=weighting
     )
     words = Words.of(text, buckets)
-    return [words.normalised(step.norm, name_of(step)) if step.norm else words]
+    return [words.normalised(step.norm) if step.norm else words]
 
 
 def tfidf_transformer(step: Any, values: Values) -> Values:
     if step.sublinear_tf:
-        if not all(isinstance(value, Words) for value in values):
+        if not all(isinstance(value, Words) and value.is_plain_counts for value in values):
             raise unsupported(f"{name_of(step)} with sublinear_tf on anything but a vectorizer's counts")
-        values = [words.damped("log", f"{name_of(step)} with sublinear_tf") for words in values]
+        values = [words.reweighted(damping="log") for words in values]
     if step.use_idf:
         values = each("*", values, step.idf_)
     return normalised(values, step.norm, name_of(step)) if step.norm else values

@@ -13,7 +13,7 @@ from veilml import tables
 from veilml.model.contributions import Contribution
 from veilml.model.logs import Part, finite_part
 from veilml.schema.document import Document, Floats
-from veilml.schema.inputs import Entries, Input
+from veilml.schema.inputs import Entries, Field, Input
 
 Span = tuple[float, float]
 FINEST = 3  # the last level of a resolution
@@ -53,6 +53,9 @@ class Feature(ABC):
     @property
     @abstractmethod
     def columns(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def fields(self) -> list[Field]: ...
 
     @property
     def cells(self) -> int:

@@ -15,7 +15,7 @@ from veilml.model.logs import Part, logs_to_json, optional_logs, read_logs
 from veilml.schema import grids
 from veilml.schema.counts import Counts, Flags
 from veilml.schema.document import Document, Floats
-from veilml.schema.inputs import Block, Entries, Input
+from veilml.schema.inputs import Block, Entries, Field, Input
 from veilml.schema.sparse import Sparse
 from veilml.schema.text import VERSION_1_LIMIT, HashedText, Message, Text
 from veilml_core.errors import InputError
@@ -42,6 +42,9 @@ class Linear(Feature, Generic[BlockKind]):
     @property
     def columns(self) -> tuple[str, ...]:
         return self.input.columns
+
+    def fields(self) -> list[Field]:
+        return self.input.fields()
 
     @property
     def cells(self) -> int:

@@ -12,7 +12,7 @@ from veilml.model.features.base import Feature, Resolution, distinct_lines, draw
 from veilml.model.logs import Part, logs_to_json, optional_logs, read_logs
 from veilml.schema.choices import Bins, Category
 from veilml.schema.document import Document, Floats
-from veilml.schema.inputs import Entries, Input
+from veilml.schema.inputs import Entries, Field, Input
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,9 @@ class Lookup(Feature):
     @property
     def columns(self) -> tuple[str, ...]:
         return self.input.columns
+
+    def fields(self) -> list[Field]:
+        return self.input.fields()
 
     @property
     def table(self) -> Floats:

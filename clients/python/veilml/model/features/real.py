@@ -9,6 +9,7 @@ from veilml import tables
 from veilml.model.features.base import Declared, Feature, Span
 from veilml.model.logs import logs_to_json, optional_logs
 from veilml.schema.document import Document, Floats
+from veilml.schema.inputs import Field
 from veilml.schema.source import Source
 
 REACH = 128  # standard deviations that a range covers at least
@@ -28,6 +29,9 @@ class Real(Feature):
     @property
     def columns(self) -> tuple[str, ...]:
         return self.source.columns
+
+    def fields(self) -> list[Field]:
+        return self.source.fields()
 
     @property
     def ranged_column(self) -> str | None:
