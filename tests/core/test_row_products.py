@@ -55,6 +55,16 @@ def test_products_are_exact(route, rng, bits, dimensions, rows, count_width):
             assert not (own + other - wanted.astype(np.uint64) << 64 - width).any()
 
 
+def test_many_columns_and_multipliers_go_in_groups():
+    rng, setting = np.random.default_rng(0), Setting(100, 35, 36)
+    columns, points = rng.integers(1 << 16, size=(35, 100)), rng.integers(1 << 16, size=(34, 35))
+    flags = rng.integers(2, size=(34, 100), dtype=np.uint8)
+    shares = split(WORDS, columns, rng), split(WORDS, points, rng), split_bits(flags, rng)
+    (dots, sums), (other_dots, other_sums) = next(two_passes(LatticeProducts, setting, *shares))
+    assert (ring(setting.distance_width - 1).to_ints(dots + other_dots) == points @ columns).all()
+    assert (ring(setting.sum_width).to_ints(sums + other_sums)[:, :-1] == flags @ columns.T).all()
+
+
 @pytest.mark.parametrize(("bits", "dimensions", "rows"), [(16, 2, 8192), (24, 4, 300)])
 def test_the_noise_stays_within_its_bound_for_the_largest_shares(bits, dimensions, rows, monkeypatch):
     setting = Setting(MAX_ROWS, dimensions, 2, bits)

@@ -8,8 +8,10 @@ the columns.
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +23,7 @@ from veilml_core.lattice import fft, limbs, sampling
 from veilml_core.lattice.fft import Spectrum
 from veilml_core.lattice.limbs import Digits, Limbs
 from veilml_core.lattice.parameters import NOISE_DEVIATION, NOISE_TAIL, Parameters
-from veilml_core.lattice.rlwe import Blinding, Secret, receive_limbs
+from veilml_core.lattice.rlwe import Blinding, Secret, receive_limbs, ternary_length
 from veilml_core.lattice.rounding import round_shares
 from veilml_core.party import Party
 from veilml_core.products import Words
@@ -30,6 +32,7 @@ from veilml_core.symmetric import Stream
 
 BLINDING_BITS = 4  # uniform on 16 values, so wider than the noise
 _SEED_BYTES = 32
+_TOGETHER = 32  # columns encrypted, or multipliers digested, in one go. It bounds the working memory.
 _LENGTH_OF_U_AND_S = 1 << 10  # of both sides' together, for any degree in use
 
 
@@ -86,15 +89,20 @@ class LatticeProducts:
     def dot(self, party: Party, points: Words) -> Words:
         if self._for_dots is None:
             self._for_dots = _EncryptedByBatch(party, dot_sizes(self._setting), self._columns)
-        return points @ self._columns + self._for_dots.cross_terms(party, points)
+        cross_terms = [
+            self._for_dots.cross_terms(party, points[span]) for span in even_spans(len(points), _TOGETHER)
+        ]
+        return points @ self._columns + np.vstack(cross_terms)
 
     def sums(self, party: Party, flags: Bits) -> Words:
         if self._for_sums is None:
             sizes = sum_sizes(self._setting, flags.shape[1])
             self._for_sums = _EncryptedByColumn(party, sizes, self._columns)
         weights = from_bits(party, flags[None], ring(self._setting.sum_width)).astype(np.uint64, copy=False)
-        sums = weights @ self._columns.T + self._for_sums.cross_terms(party, weights)
-        return np.column_stack([sums, weights.sum(axis=1)])
+        cross_terms = [
+            self._for_sums.cross_terms(party, weights[span]) for span in even_spans(len(weights), _TOGETHER)
+        ]
+        return np.column_stack([weights @ self._columns.T + np.vstack(cross_terms), weights.sum(axis=1)])
 
 
 class _EncryptedByBatch:
@@ -110,16 +118,23 @@ class _EncryptedByBatch:
 
         batches = even_spans(columns.shape[1], parameters.degree)
         self._secrets = [Secret.ternary(parameters, Stream.random()) for _ in batches]
-        spectra = Spectrum.of(public, bits, self._secrets[0].length)
-        for secret, batch in zip(self._secrets, batches, strict=True):
-            party.send(limbs.pack(secret.encrypt(spectra[0]), bits))
-            party.send(limbs.pack(secret.encrypt(spectra[1:], columns[:, batch]), bits))
+        groups = even_spans(len(columns), _TOGETHER)
+        self._send_ciphertexts(party, public[:, :1], [None] * len(batches))
+        for group in groups:
+            self._send_ciphertexts(
+                party, self._public[:, group], [columns[group, batch] for batch in batches]
+            )
 
-        self._theirs: list[tuple[Spectrum, Limbs]] = []  # each batch's b_0, and its b_j
-        for batch in batches:
-            first = receive_limbs(party.receive, parameters, 1, parameters.degree)
-            others = receive_limbs(party.receive, parameters, len(columns), batch.stop - batch.start)
-            self._theirs.append((Spectrum.of(first, bits), others))
+        firsts = [receive_limbs(party.receive, parameters, 1, parameters.degree) for _ in batches]
+        self._their_firsts = [Spectrum.of(first, bits) for first in firsts]
+        self._theirs = _receive_ciphertexts(party, parameters, groups, batches)
+        self._batches = batches
+
+    def _send_ciphertexts(self, party: Party, public: Limbs, batches: Sequence[Words | None]) -> None:
+        bits = self._sizes.parameters.modulus_bits
+        spectra = Spectrum.of(public, bits, self._secrets[0].length)
+        for secret, values in zip(self._secrets, batches, strict=True):
+            party.send(limbs.pack(secret.encrypt(spectra, values), bits))
 
     def cross_terms(self, party: Party, points: Words) -> Words:
         """[point, row]: shares of each side's points times the other's rows."""
@@ -130,8 +145,8 @@ class _EncryptedByBatch:
         _send_digests(party, self._sizes, digests)
 
         digesting = [
-            blinding.share(limbs.weighted_sums(weights, ciphertexts, bits), first)
-            for first, ciphertexts in self._theirs
+            blinding.share(limbs.weighted_sums(weights, self._theirs[..., batch], bits), first)
+            for first, batch in zip(self._their_firsts, self._batches, strict=True)
         ]
         their_digests = _receive_digests(party, self._sizes, len(points))
         spectra = Spectrum.of(their_digests, bits, self._secrets[0].length)
@@ -158,15 +173,17 @@ class _EncryptedByColumn:
         # b_0 follows the rows as a batch of zeros, whose weights are u.
         self._batches = [*batches, slice(columns.shape[1], columns.shape[1] + degree)]
 
-        secrets = Secret.ternary(parameters, Stream.random(), len(columns))
-        spectra = Spectrum.of(self._public(), bits, secrets.length)
-        for number, values in enumerate([*(columns[:, batch] for batch in batches), None]):
-            party.send(limbs.pack(secrets.encrypt(spectra[number : number + 1], values), bits))
-        self._mirrored_secrets = fft.inverse(secrets.frequencies.conj()).astype(np.int8)  # s(1/X)
+        groups = even_spans(len(columns), _TOGETHER)
+        spectra = Spectrum.of(self._public(), bits, ternary_length(parameters))
+        self._mirrored_secrets = np.empty((len(columns), degree), np.int8)  # s(1/X)
+        for group in groups:
+            secrets = Secret.ternary(parameters, Stream.random(), group.stop - group.start)
+            for number, values in enumerate([*(columns[group, batch] for batch in batches), None]):
+                party.send(limbs.pack(secrets.encrypt(spectra[number : number + 1], values), bits))
+            self._mirrored_secrets[group] = fft.inverse(secrets.frequencies.conj())
 
-        counts = [batch.stop - batch.start for batch in self._batches]
-        theirs = [receive_limbs(party.receive, parameters, len(columns), count) for count in counts]
-        self._theirs = np.concatenate(theirs, axis=-1).swapaxes(1, 2)  # [limb, row, column]
+        theirs = _receive_ciphertexts(party, parameters, groups, self._batches)
+        self._theirs = theirs.swapaxes(1, 2)  # [limb, row, column]
 
     def cross_terms(self, party: Party, weights: Words) -> Words:
         """[line, column]: shares of each side's weights [line, row] times the other's columns."""
@@ -200,6 +217,18 @@ class _EncryptedByColumn:
             # Putting 1/X for X conjugates a polynomial's frequencies.
             total += spectra[number : number + 1].times_digits(fft.forward(polynomial).conj()).frequencies
         return fft.inverse(total)
+
+
+def _receive_ciphertexts(
+    party: Party, parameters: Parameters, groups: list[slice], batches: list[slice]
+) -> Limbs:
+    """[limb, column, row], from one message for each batch of each group of columns."""
+    outline = limbs.limb_count(parameters.modulus_bits), groups[-1].stop, batches[-1].stop
+    ciphertexts = np.empty(outline, np.uint16)
+    for group, batch in product(groups, batches):
+        part = ciphertexts[:, group, batch]
+        part[:] = receive_limbs(party.receive, parameters, *part.shape[1:])
+    return ciphertexts
 
 
 def _send_digests(party: Party, sizes: Sizes, digests: Limbs) -> None:
