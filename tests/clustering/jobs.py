@@ -23,7 +23,8 @@ def bounds_of(rows):
 
 
 def propose(owners, clusters=2, bounds=SQUARE, **method):
-    return owners[0].propose(veilml.KMeans(clusters, **method), bounds, [owner.account for owner in owners])
+    model = veilml.KMeans(clusters, **{"n_init": 1} | method)  # the default of ten runs would slow every test
+    return owners[0].propose(model, bounds, [owner.account for owner in owners])
 
 
 def start(owners, rows, clusters=2, bounds=SQUARE, **method):
