@@ -36,7 +36,7 @@ def python_reason(team, token, rows):
         ("sms_spam", "label", 60),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Publishing makes the vocabulary")
+@pytest.mark.filterwarnings("ignore:Every holder of the token")
 def test_labels_equal_pythons_on_public_data(team, shared, name, label, count):
     path = shared / "data" / f"{name}.csv"
     token = team.publish(veilml.train(path, label=label, text=["text"] if name == "sms_spam" else []))
