@@ -119,3 +119,14 @@ def test_sms_is_narrow(shared, vectorizer):
     encoded = load_model(estimator).encode()
     assert encoded.schema.shape.width <= 37 and encoded.schema.shape.max_length < 1 << 14
     assert encoded.agreement(frame["text"]).disagreements == 0
+
+
+@pytest.mark.parametrize("lengths", [(30, 31), (20, 40)])
+def test_many_classes_of_words_that_are_alike_stay_narrow(lengths):
+    random = np.random.default_rng(0)
+    words = np.array([f"w{n}" for n in range(5000)])
+    messages = [" ".join(random.choice(words, random.integers(*lengths))) for _ in range(1000)]
+    encoded = load_model(
+        make_pipeline(CountVectorizer(), MultinomialNB()).fit(messages, np.arange(1000) % 20)
+    ).encode()
+    assert encoded.schema.shape.width <= 40 and encoded.agreement(messages).disagreements == 0

@@ -22,7 +22,8 @@ from veilml_core.shape import MAX_WIDTH
 # Comparing costs one step for each 5 bits, and a score of over 64 bits takes two machine words.
 NARROW_WIDTHS = (*range(22, 64, 5), 64)
 WIDE_WIDTHS = tuple(range(72, MAX_WIDTH + 1, 8))
-MAX_CHOICE_ERROR = 2.0**-11  # nats
+TEXT_WIDTH = 40  # up to here, many messages share one lattice product
+MAX_TRIED_ERROR = 2.0**-11  # nats; the most at which a fixed width is tried
 MAX_DISAGREEMENT = 1 / 5000
 MAX_WINDOW_DISAGREEMENT = 1 / 1000  # a finer window costs every session, so it takes more to ask for one
 REFUSED_DISAGREEMENT = 1 / 100
@@ -117,7 +118,7 @@ def _attempts(model: FloatModel, drawn: Sequence[Any], furthest: float) -> Itera
     if all(isinstance(public, Choice) for public in plans[0].inputs):
         # Here the width follows from the count of features alone, and so tells nothing of the model.
         width = _choice_width(len(model.features) * (len(model.classes) - 1 if model.decision else 1))
-        if plans[0].error(width) <= MAX_CHOICE_ERROR:
+        if plans[0].error(width) <= MAX_TRIED_ERROR:
             yield plans[0], width
         yield _Plan(model, Resolution(FINEST, furthest)), 64
         return
@@ -126,7 +127,13 @@ def _attempts(model: FloatModel, drawn: Sequence[Any], furthest: float) -> Itera
     def narrowest(plan: _Plan, widths: Sequence[int]) -> list[tuple[_Plan, int]]:
         return [(plan, width) for width in widths if plan.error(width) <= allowed][:1]
 
-    yield from narrowest(plans[0], NARROW_WIDTHS)
+    if any(feature.words for feature in model.features) and plans[0].error(TEXT_WIDTH) <= MAX_TRIED_ERROR:
+        # Words repeat a few weights, so margins bunch up and the estimate can be too strict. Just try it.
+        yield from narrowest(plans[0], [w for w in NARROW_WIDTHS if w < TEXT_WIDTH])
+        yield plans[0], TEXT_WIDTH
+        yield from narrowest(plans[0], [w for w in NARROW_WIDTHS if w > TEXT_WIDTH])
+    else:
+        yield from narrowest(plans[0], NARROW_WIDTHS)
     for level in range(1, FINEST + 1):
         plans.append(_Plan(model, Resolution(level, furthest)))
         yield from narrowest(plans[-1], NARROW_WIDTHS)
@@ -166,5 +173,7 @@ def encode(model: FloatModel) -> IntegerModel:
 
 
 def _agrees(encoded: IntegerModel, share: float) -> bool:
+    """Exact ties count only where no text is read: the source's own float noise decides those of words."""
     drawn = encoded.agreement()
-    return drawn.disagreements <= max(1, drawn.rows * share)
+    has_text = any(field.kind == "text" for field in encoded.schema.used_fields.values())
+    return drawn.disagreements - encoded.broken_ties * has_text <= max(1, drawn.rows * share)

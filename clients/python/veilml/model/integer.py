@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
+from veilml.model.bands import TIE
 from veilml.model.scoring import FloatModel
 from veilml.schema import Schema
 from veilml.schema.choices import Category
@@ -44,7 +45,7 @@ class IntegerModel:
         self._source = source
         self.schema = schema
         self.table = table
-        self._drawn_agreement = self._compare(drawn)
+        self._drawn_agreement, self.broken_ties = self._compare(drawn)
 
     def __repr__(self) -> str:
         return f"IntegerModel({self.schema!r})"
@@ -127,10 +128,12 @@ class IntegerModel:
             return np.where(own < 0, expected, own)
         return expected
 
-    def _compare(self, drawn: Sequence[Any]) -> Agreement:
+    def _compare(self, drawn: Sequence[Any]) -> tuple[Agreement, int]:
+        """Also counts the differing rows whose best scores are equal but for float noise."""
         features = zip(self._source.features, drawn, self.schema.features, strict=True)
         values, public_values = zip(
             *(feature.admitted(own, public) for feature, own, public in features), strict=True
         )
         differing = self.winners(self.schema.assemble(public_values)) != self._source.winners(values)
-        return Agreement(len(differing), int(differing.sum()), "the float model, on rows drawn from it")
+        ties = int((self._source.margins(values)[differing] <= 4 * TIE).sum()) if differing.any() else 0
+        return Agreement(len(differing), int(differing.sum()), "the float model, on rows drawn from it"), ties
