@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import browser, classification, clustering, distant, models, report, typescript
+from benchmarks import browser, classification, clustering, console, distant, models, report, typescript
 
 SECTIONS = {
     "row": classification.single_rows,
@@ -11,8 +11,10 @@ SECTIONS = {
     "kmeans": clustering.jobs,
     "kmeans-bytes": clustering.lean_jobs,
     "kmeans-more": clustering.other_jobs,
-    "models": models.other_models,
+    "sizes": classification.middle_sizes,
+    "models": models.large_models,
     "cli": models.command_line,
+    "console": console.console_rows,
     "distant": distant.distant_rows,
     "kmeans-distant": clustering.distant_jobs,
     "typescript": typescript.typescript_rows,

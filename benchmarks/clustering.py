@@ -11,7 +11,7 @@ import numpy as np
 import veilml
 from benchmarks.measures import Measure, check, run_peer, timed
 from benchmarks.peak_memory import peak_megabytes
-from benchmarks.slow_link import slow_link
+from benchmarks.slow_link import slow_link, slow_peer_link
 from tests.core.integer_kmeans import integer_kmeans
 from veilml_core.clustering.grid import DEFAULT_BITS, Grid
 
@@ -56,11 +56,18 @@ def _job(owners: list[Any], shape: tuple[int, int, int, int], trials: int = 1, *
     return Measure("A k-means job", name, seconds, status.bytes, f"{status.round_trips:,} round trips")
 
 
-def _beside_spu(ours: Measure, shape: tuple[int, int, int, int], ot: str) -> Measure:
+def _beside_spu(ours: Measure, shape: tuple[int, int, int, int], ot: str, **link: str) -> Measure:
     rows, dims, clusters, iterations = shape
     # One more iteration, for our final labels.
     spu = run_peer(
-        "spu_kmeans.py", ring=32, ot=ot, rows=rows, dims=dims, clusters=clusters, iterations=iterations + 1
+        "spu_kmeans.py",
+        ring=32,
+        ot=ot,
+        rows=rows,
+        dims=dims,
+        clusters=clusters,
+        iterations=iterations + 1,
+        **link,
     )
     return replace(ours, peer_seconds=spu["wall_s"], peer_bytes=spu["bytes_sent"])
 
@@ -97,7 +104,7 @@ def other_jobs(_peers: bool) -> Iterator[Measure]:
         yield replace(million, note=f"{million.note}; peak memory of any service {peak:.0f} MB")
 
 
-def distant_jobs(_peers: bool) -> Iterator[Measure]:
+def distant_jobs(peers: bool) -> Iterator[Measure]:
     with veilml.local_pair() as pair:
         leader = pair.stacks[0].processes["protocol-runner"]
         name, _, address = leader.environment["VEILML_PEER_RUNNERS"].partition("=")
@@ -107,4 +114,6 @@ def distant_jobs(_peers: bool) -> Iterator[Measure]:
             for shape in [(400, 2, 3, 3), (4000, 2, 5, 1)]:
                 forced = {route: _job(owners, shape, route=route).seconds for route in ("garbled", "lookups")}
                 note = "forced: " + ", ".join(f"{route} {seconds:.2f} s" for route, seconds in forced.items())
-                yield replace(_job(owners, shape), work="A k-means job over 40 ms and 100 Mbit/s", note=note)
+                ours = replace(_job(owners, shape), work="A k-means job over 40 ms and 100 Mbit/s", note=note)
+                with slow_peer_link() as link:
+                    yield _beside_spu(ours, shape, "ferret", **link) if peers else ours

@@ -11,8 +11,8 @@ import pytest
 
 from tests.core.two_parties import both
 from tests.core.two_servers import MemoryTable, blobs, on_both
-from veilml_core import products
-from veilml_core.clustering import conversions, drawing, finishing
+from veilml_core import conversions, products
+from veilml_core.clustering import drawing, finishing
 from veilml_core.clustering.grid import with_norms
 from veilml_core.clustering.lloyd import Lloyd
 from veilml_core.clustering.setting import ProductRoute, Setting

@@ -10,7 +10,8 @@ from scipy.stats import chisquare
 
 from tests.core.two_parties import both, split, split_bits
 from tests.core.two_servers import blobs, number, on_both, tables_of
-from veilml_core.clustering import conversions, drawing, seeding
+from veilml_core import conversions
+from veilml_core.clustering import drawing, seeding
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.shards import LocalShards
 from veilml_core.ring import ring

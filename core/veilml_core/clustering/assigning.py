@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veilml_core.clustering.conversions import widen
 from veilml_core.clustering.highest import highest
 from veilml_core.clustering.points import WORDS, Points
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.shards import Labels, Shard
+from veilml_core.conversions import widen
 from veilml_core.party import Party
 from veilml_core.products import Words
 from veilml_core.ring import Bits, Elements, ring

@@ -9,8 +9,8 @@ import numpy as np
 
 from veilml_core.channel import even_spans
 from veilml_core.clustering.circuits import to_bits
-from veilml_core.clustering.conversions import from_bits, widen
 from veilml_core.clustering.setting import Setting
+from veilml_core.conversions import from_bits, widen
 from veilml_core.party import Party
 from veilml_core.products import Words
 from veilml_core.ring import Bits, Elements, Ring, ring

@@ -6,10 +6,10 @@ import numpy as np
 
 from veilml_core.clustering.assigning import Tallies
 from veilml_core.clustering.circuits import Pair, added, below, compute, xored
-from veilml_core.clustering.conversions import widen
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.state import ITERATION_RING, FinishedRun, Run
 from veilml_core.clustering.summary import Summary
+from veilml_core.conversions import widen
 from veilml_core.garbling.gates import Gates, Wires
 from veilml_core.party import Party
 from veilml_core.ring import XOR, Bits, Elements, ring

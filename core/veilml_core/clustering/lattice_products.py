@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml_core.channel import even_spans
-from veilml_core.clustering.conversions import from_bits
 from veilml_core.clustering.setting import Setting
+from veilml_core.conversions import from_bits
 from veilml_core.lattice import fft, limbs, sampling
 from veilml_core.lattice.fft import Spectrum
 from veilml_core.lattice.limbs import Digits, Limbs

@@ -12,12 +12,12 @@ import numpy as np
 from veilml_core.best_of_k import best_of_k, choose_route
 from veilml_core.clustering import finishing, updating
 from veilml_core.clustering.circuits import Pair, added, below, compute, xored
-from veilml_core.clustering.conversions import widen
 from veilml_core.clustering.lloyd import Lloyd
 from veilml_core.clustering.points import WORDS, to_points
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.state import Checkpoint
 from veilml_core.clustering.summary import Summary
+from veilml_core.conversions import widen
 from veilml_core.cost import Network
 from veilml_core.garbling.arithmetic import select
 from veilml_core.garbling.gates import Gates, Wires

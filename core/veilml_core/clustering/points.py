@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veilml_core.clustering.conversions import from_bits
+from veilml_core.conversions import from_bits
 from veilml_core.party import Party
 from veilml_core.products import Words
 from veilml_core.ring import Bits, ring

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from veilml_core.clustering.assigning import Tallies
 from veilml_core.clustering.circuits import Pair, added, compute, xored
-from veilml_core.clustering.conversions import widen
 from veilml_core.clustering.leaves import park
 from veilml_core.clustering.lloyd import Lloyd
 from veilml_core.clustering.noise import Noise
@@ -23,6 +22,7 @@ from veilml_core.clustering.points import WORDS
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.state import ITERATION_RING, START, Checkpoint, Run
 from veilml_core.clustering.summary import Summary
+from veilml_core.conversions import widen
 from veilml_core.garbling.arithmetic import add, all_set, divide, less, select
 from veilml_core.garbling.arithmetic import widen as pad
 from veilml_core.garbling.gates import Gates, Wires

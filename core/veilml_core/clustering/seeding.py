@@ -12,13 +12,13 @@ import numpy as np
 from veilml_core.best_of_k import Route, best_of_k
 from veilml_core.channel import even_spans
 from veilml_core.clustering.circuits import to_bits
-from veilml_core.clustering.conversions import widen
 from veilml_core.clustering.drawing import draw_rows, random_below, running_sums
 from veilml_core.clustering.highest import CHUNK_OTS
 from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.points import WORDS, Points, to_points
 from veilml_core.clustering.setting import Setting
 from veilml_core.clustering.shards import Shard, Shards
+from veilml_core.conversions import widen
 from veilml_core.party import Party
 from veilml_core.products import Words
 from veilml_core.ring import XOR, Bits, Elements, ring

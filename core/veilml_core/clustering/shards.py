@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml_core.best_of_k import Route, ots_per_row
-from veilml_core.channel import MOST_LANES
+from veilml_core.channel import MOST_LANES, equal_spans
 from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.product_routes import most_bytes_kept, products_for
 from veilml_core.clustering.row_products import RowProducts
@@ -80,7 +80,7 @@ def shard_spans(setting: Setting, groups: int = 1) -> list[slice]:
     most = min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_VALUES // max(setting.columns, setting.n_clusters)))
     multiple = 2 * groups if setting.rows >= _ROWS_WORTH_TWO_LANES * groups else groups
     count = min(setting.rows, multiple * -(-setting.rows // (multiple * most)))
-    return [slice(setting.rows * at // count, setting.rows * (at + 1) // count) for at in range(count)]
+    return equal_spans(setting.rows, count)
 
 
 class LocalShards:

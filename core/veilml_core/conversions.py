@@ -21,7 +21,7 @@ def _times_choosers_bit(party: Party, target: Ring, bits: Bits, values: Elements
     return lookup.pick(party.their_hash, keys, bits, target, (2, 1), party.receive)[0]
 
 
-def _either(party: Party, target: Ring, bits: Bits, weight: int) -> Elements:
+def either(party: Party, target: Ring, bits: Bits, weight: int = 1) -> Elements:
     """Additive shares of weight * (a or b), for the holder's bits a and the chooser's b."""
     weights = target.from_ints([weight])
     # a or b = a + b(1 - a)
@@ -50,4 +50,4 @@ def widen(party: Party, values: Elements, source: Ring, target: Ring) -> Element
         low_words = shares["low"] if target.width > 64 else shares
         low_words[...] = values & (1 << source.width) - 1
     top_bits = source.digit(values, source.width - 1, 1)
-    return target.subtract(shares, _either(party, target, top_bits, 1 << source.width))
+    return target.subtract(shares, either(party, target, top_bits, 1 << source.width))
