@@ -91,13 +91,19 @@ def test_the_sdk_repeats_no_secret_and_no_message(stack):
 
 def test_a_text_model_takes_a_bare_message_but_not_a_mistyped_path(stack):
     rows = [{"text": "win a prize", "kind": "spam"}, {"text": MESSAGE, "kind": "ham"}]
-    published = Published(stack, veilml.train(rows, "kind", text=["text"]))
+    model = veilml.train(rows, "kind", text=["text"])
+    published = Published(stack, model)
     classifier = published.owner.classifier(published.token)
     assert classifier.predict("See you at noon").tolist() == ["ham"]
     assert classifier.predict("win " * 200).tolist() == ["spam"]
     with refused(Reason.BAD_INPUT) as caught:
         classifier.predict("mesages.csv")
     assert "mesages.csv" in caught.value.message
+    for predictor in (classifier, model):
+        assert predictor.predict("win a prize at http://prizes.example/claim.zip").tolist() == ["spam"]
+        with refused(Reason.BAD_INPUT) as caught:
+            predictor.predict("Your biopsy is in results.zip")
+        assert "biopsy" not in str(caught.value) and "in a list" in caught.value.hint
 
 
 def test_redaction_hides_secrets_and_keeps_ids():

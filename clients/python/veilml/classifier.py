@@ -14,7 +14,7 @@ from veilml import tables
 from veilml.connection import Connection, ConnectionSettings
 from veilml.deadline import NEVER, Deadline
 from veilml.delivery import Delivery, newest_version
-from veilml.paths import is_bare_text
+from veilml.paths import message_or_path
 from veilml.routing import Router
 from veilml.schema.schema import Schema, check_unknown
 from veilml.session import Traffic
@@ -187,8 +187,8 @@ class Classifier:
             with self._naming_a_version_to_use(deadline):
                 schema = self._pool.model(deadline).schema
                 parts.append(schema.labels[:0])
-                if not table_options and _is_message(rows, schema):
-                    rows = [rows]
+                if not table_options and isinstance(rows, str) and _reads_one_text(schema):
+                    rows = message_or_path(rows)
                 if not (table_options or progress) and (plain := schema.encode_plain(rows)) is not None:
                     delivery = Delivery(self._pool, self._router, deadline, len(plain), self._streams)
                     for indexes in delivery.indexes(plain):
@@ -255,9 +255,8 @@ class Classifier:
         return VeilError(Reason.MODEL_NOT_FOUND, message, hint)
 
 
-def _is_message(rows: Any, schema: Schema) -> bool:
-    """Whether a bare string is one row of a model that reads text, rather than a path."""
-    return is_bare_text(rows) and [field.kind for field in schema.inputs] == ["text"]
+def _reads_one_text(schema: Schema) -> bool:
+    return [field.kind for field in schema.inputs] == ["text"]
 
 
 @lru_cache(maxsize=8)

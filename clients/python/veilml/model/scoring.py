@@ -12,7 +12,7 @@ from veilml import tables
 from veilml.model.bands import TIE, Bands, Calibration
 from veilml.model.features import Feature
 from veilml.model.logs import Part, finite_part, zero_factors
-from veilml.paths import is_bare_text
+from veilml.paths import message_or_path
 from veilml.schema.document import Floats, plain_values
 from veilml.schema.inputs import Entries, Field
 from veilml.schema.schema import check_columns, check_unknown, label_array, rows_per_batch
@@ -109,8 +109,8 @@ class FloatModel:
         return any(field.kind == "text" for feature in self.features for field in feature.fields())
 
     def batches(self, rows: Any, *also: str, **table_options: Any) -> Iterator["tables.Batch"]:
-        if is_bare_text(rows) and len(self.columns) == 1 and self._reads_text:
-            rows = [rows]
+        if isinstance(rows, str) and len(self.columns) == 1 and self._reads_text:
+            rows = message_or_path(rows)
         table = tables.open_table(rows, columns=[*self.columns, *also], **table_options)
         try:
             yield from table.batches(rows_per_batch(self._cells_per_row))
