@@ -85,9 +85,8 @@ def test_any_row_of_a_column_shows_the_order_of_day_and_month():
 def test_dates_in_memory():
     cells = [datetime.date(2020, 1, 5), pd.Timestamp("2020-01-05 06:00"), np.datetime64("2020-01-05")]
     assert days(open_table({"day": cells})) == ["2020-01-05", "2020-01-05 06:00:00", "2020-01-05"]
-    frame = pd.DataFrame({"day": pd.to_datetime(["2020-01-05", None] * 50), "n": 1, "word": "may"})
+    frame = pd.DataFrame({"day": pd.to_datetime(["2020-01-05", None] * 50)})
     [batch] = open_table(frame).batches()
-    assert list(map(batch.holds_dates, frame)) == [True, False, False]
     np.testing.assert_array_equal(batch.dates("day")[:2], [18266, np.nan])
 
 

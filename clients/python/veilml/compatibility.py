@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from veilml.connection import Connection
+from veilml.formatting import some
 from veilml.records import Listing
 from veilml.token import Token
 from veilml_core.errors import Reason, VeilError
@@ -35,14 +36,9 @@ def breaking_change(connection: Connection, token: Token, listing: Listing) -> s
 
 def _changes(kind: str, earlier: Sequence[str], later: Sequence[str]) -> list[str]:
     differences = {"drops": _lacking(earlier, later), "adds": _lacking(later, earlier)}
-    return [f"{verb} {kind} ({_some(names)})" for verb, names in differences.items() if names]
+    return [f"{verb} {kind} ({some(names, _SHOWN_NAMES)})" for verb, names in differences.items() if names]
 
 
 def _lacking(names: Sequence[str], others: Sequence[str]) -> list[str]:
     present = set(others)
     return [name for name in names if name not in present]
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _SHOWN_NAMES:,} more" if len(names) > _SHOWN_NAMES else ""
-    return ", ".join(names[:_SHOWN_NAMES]) + more

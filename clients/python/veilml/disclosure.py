@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from veilml.formatting import some
 from veilml.schema import Schema
-from veilml.schema.inputs import some
 
 _OF_RANGES = "A range that you did not declare tells the order of magnitude of its column, or of its weight."
 

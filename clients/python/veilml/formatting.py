@@ -1,10 +1,17 @@
-"""Figures and times as people read them, for the command and the console."""
+"""Figures, lists and times as people read them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(values: Sequence[object], most: int = 8) -> str:
+    """The first few values, and how many more there are."""
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(str, values[:most])) + more
 
 
 def size(byte_count: float) -> str:

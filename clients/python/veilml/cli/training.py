@@ -11,6 +11,7 @@ import click
 
 from veilml.cli import files, options, output
 from veilml.cli.shares import share
+from veilml.formatting import some
 from veilml_core.errors import Reason, VeilError
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 MATRIX_CLASSES = 12  # a wider confusion matrix fits no terminal
 SHOWN_CONFUSIONS = 8
-SHOWN_COLUMNS = 8
 KIND_NAMES = {"number": "Numbers", "category": "Categories", "date": "Dates", "text": "Text"}
 
 
@@ -112,17 +112,12 @@ def train(table: str, path: str | None, reading: dict[str, Any], as_json: bool, 
     classes = output.count(len(model.classes), "class", "classes")
     output.done(f"Wrote {path}: {classes} of {model.label}, from {output.count(len(data), 'row')}.")
     columns = {title: [c for c, k in data.kinds.items() if k == kind] for kind, title in KIND_NAMES.items()}
-    output.fields((title, _some(names)) for title, names in columns.items() if names)
+    output.fields((title, some(names)) for title, names in columns.items() if names)
     output.note(f"Next: veilml publish {path}")
 
 
 def _vocabulary_size(model: "Model") -> int:
     return sum(feature.words for feature in model.features)
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - SHOWN_COLUMNS
-    return ", ".join(names[:SHOWN_COLUMNS]) + (f" and {more:,} more" if more > 0 else "")
 
 
 @click.command()

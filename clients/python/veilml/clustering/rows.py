@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml.tables import Batch, CategoryMatcher, Table, is_missing, open_table, read_all
-from veilml.tables.cells import shown
+from veilml.tables.cells import listed
 from veilml_common.jobs import Column
 from veilml_core.errors import InputError
 
@@ -67,8 +67,7 @@ class RowReader:
         cells, codes = batch.distinct(column.name)
         indexes = np.array(list(map(index_of, cells)))[codes]
         if (unknown := indexes == _UNKNOWN).any():
-            listed = ", ".join(map(shown, column.categories[:_SHOWN_CATEGORIES]))
-            hint = f"They are {listed}{', ...' * (len(column.categories) > _SHOWN_CATEGORIES)}."
+            hint = f"They are {listed(column.categories, _SHOWN_CATEGORIES)}."
             raise batch.error(int(unknown.argmax()), column.name, "is not one of the job's categories", hint)
         self._check_missing(column, batch, indexes == _MISSING)
         if column.fill is not None:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from veilml import tables
+from veilml.formatting import some
 from veilml.schema import grids
 from veilml.schema.document import Document, Floats, Value, plain_values
-from veilml.schema.inputs import Choice, Entries, Field, given, some
+from veilml.schema.inputs import Choice, Entries, Field, given
 from veilml.schema.source import Source, missing_markers, refuse_missing
 from veilml.tables.batch import factorise
 from veilml.tables.cells import listed, plain

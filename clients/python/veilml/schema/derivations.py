@@ -10,10 +10,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from veilml import tables
+from veilml.formatting import some
 from veilml.schema.choices import Bins, Category
 from veilml.schema.document import Document, Floats
 from veilml.schema.formula import Derivation, Output
-from veilml.schema.inputs import NORMS, Field, some
+from veilml.schema.inputs import NORMS, Field
 from veilml.schema.source import Source, refuse_missing
 from veilml.schema.sparse import sum_lines
 from veilml.schema.text import HashedText, Message, Text

@@ -1,7 +1,6 @@
 """What every kind of input does. An input is the half of a feature that the user's machine runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -15,7 +14,6 @@ from veilml_core.shape import SparseNumbers
 Entries = NDArray[np.intp]
 Unsigned = NDArray[np.uint32]
 NORMS = ("l1", "l2", "max")
-_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -35,11 +33,6 @@ class Field:
         if self.kind == "number":
             return 2 if self.range else 1
         return 3 if self.categories or self.kind == "text" else 0
-
-
-def some(values: Sequence[Any]) -> str:
-    more = f" and {len(values) - _SHOWN:,} more" if len(values) > _SHOWN else ""
-    return ", ".join(map(str, values[:_SHOWN])) + more
 
 
 def given(**keys: Any) -> dict[str, Any]:

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilml import tables
+from veilml.formatting import some
 from veilml.schema.choices import Bins, Category, Window
 from veilml.schema.counts import Counts, Flags
 from veilml.schema.derivations import DerivedList, read_derivations
 from veilml.schema.document import Document, Value
-from veilml.schema.inputs import Block, Choice, Field, Input, some
+from veilml.schema.inputs import Block, Choice, Field, Input
 from veilml.schema.plain import PlainCells, PlainMessages
 from veilml.schema.reals import Number, RealEncoder
 from veilml.schema.source import Source

@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from veilml import tables
+from veilml.formatting import some
 from veilml.schema import grids
 from veilml.schema.counts import RAISE_LIMIT, check_limit
 from veilml.schema.document import Document, Floats
-from veilml.schema.inputs import NORMS, Block, Entries, Field, given, some
+from veilml.schema.inputs import NORMS, Block, Entries, Field, given
 from veilml.schema.sparse import Sparse
 from veilml.schema.tokenizer import Tokenizer
 from veilml.tables.cells import as_text

@@ -217,15 +217,6 @@ class Batch:
                 hint = "Give the whole column in one unit."
                 raise self.error(int((codes == code).argmax()), name, problem, hint)
 
-    def holds_dates(self, name: str) -> bool:
-        """Whether most of the cells that are not missing spell dates."""
-        if self.quick_numbers(name) is not None:
-            return False
-        values, codes = self.distinct(name)
-        is_date = np.array([bool(date_readings(as_text(value))) for value in values])
-        is_present = np.array([not _is_absent(typed(value), set()) for value in values])
-        return bool(2 * is_date[codes].sum() > is_present[codes].sum())
-
     def dates(self, name: str, missing: Iterable[Cell] = ()) -> Floats:
         """Days since 1970-01-01, and NaN where missing."""
         absent = set(map(typed, missing))
