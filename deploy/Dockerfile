@@ -1,5 +1,5 @@
-# One image for all the services. From the repository's root: docker build -f deploy/Dockerfile -t veilml:0.1.0 .
-# For Ray's nodes and the runners that use them: --build-arg EXTRA=ray -t veilml-ray:0.1.0
+# One image for all the services. From the repository's root: docker build -f deploy/Dockerfile -t veilml:0.2.0 .
+# For Ray's nodes and the runners that use them: --build-arg EXTRA=ray -t veilml-ray:0.2.0
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 RUN python -m venv --without-pip /opt/veilml

@@ -53,6 +53,14 @@ def job(cli, stack, monkeypatch):
     )
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell starts background jobs with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def leftovers():
     return sorted(path.suffix for path in Path().glob("out.csv.*"))
 

@@ -33,7 +33,7 @@ SECTIONS = {
         "unregister": ("accounts", "Delete your account."),
     },
     "Own a model": {
-        "train": ("training", "Fit a naive Bayes model to a table."),
+        "train": ("training", "Fit a naive Bayes or logistic model to a table."),
         "evaluate": ("training", "Cross-validate, in the clear and encrypted."),
         "publish": ("publish", "Encrypt a model and upload it."),
         "grant": ("selling", "Let a user classify a number of rows."),

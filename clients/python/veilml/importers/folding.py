@@ -1,4 +1,4 @@
-"""Move a formula's constants, such as a scaler's means, out of the public schema where that is exact."""
+"""Move a formula's constants, such as a scaler's means, out of the schema where that is exact."""
 
 import numpy as np
 
