@@ -8,8 +8,9 @@ print(json.dumps([found.name.lower() for found in importlib.metadata.distributio
 """
 IMPORT_ALL = """
 import importlib, pkgutil, veilml_services
+needs_ray = (".spread.actor", ".spread.ray_driver")  # which only the other image has
 for module in pkgutil.walk_packages(veilml_services.__path__, "veilml_services."):
-    if not module.name.endswith(("__main__", ".env")):
+    if not module.name.endswith(("__main__", ".env", *needs_ray)):
         importlib.import_module(module.name)
 """
 
