@@ -47,7 +47,7 @@ def _read(name: str) -> pd.DataFrame:
 
 def _fitted(rows: Any, labels: Any, *steps: Any) -> Problem:
     pipeline = make_pipeline(*steps).fit(rows, labels)
-    return Problem(veilml.load_model(pipeline, check=rows), rows)
+    return Problem(veilml.load_model(pipeline, rows=rows), rows)
 
 
 def _categorical(name: str) -> Problem:

@@ -3,6 +3,9 @@
 A table is one 64-bit word. Bit v of its pad is the XOR, over the levels l, of bit v of the hash of the key
 that bit l of v chooses. So the chooser can work out the pad's bit only where v ends in its own choices.
 The pad is made for the OTs' random choices, and the holder reorders its table to match.
+
+A chooser can steer its SoftSpoken keys, so those take the tweakable hash. Silent keys are random whatever it
+does, and for random keys AES(x) xor x is enough (Guo, Katz, Wang and Yu, ePrint 2019/074), at half the cost.
 """
 
 import numpy as np
@@ -34,14 +37,19 @@ def tabulate(answers: Bits) -> NDArray[np.uint64]:
     return np.bitwise_or.reduce(reordered << positions.astype(np.uint64), axis=2)
 
 
-def offer(party: Party, words: NDArray[np.uint64], indexes: NDArray[np.uint8]) -> Bits:
-    """The holder's shares, from the words of `tabulate` and its own indexes. It learns nothing."""
+def offer(party: Party, words: NDArray[np.uint64], indexes: NDArray[np.uint8], ots_ahead: int = 0) -> Bits:
+    """The holder's shares, from the words of `tabulate` and its own indexes. It learns nothing.
+
+    Both sides make `ots_ahead` silent OTs for their next step while this one's messages travel.
+    """
     entries, count = words.shape[1], len(indexes)
     depth = entries.bit_length() - 1
     (keys,) = party.holding_pool(depth * count).take(depth * count)
+    party.prepare(ots_ahead)
     keys, pads = keys.reshape(depth, count, 2), np.empty(count, np.uint64)
+    hash_pairs = party.own_hash.permute.scramble if party.has_silent_ots else party.own_hash.hash_pairs
     for span in even_spans(count, _TILE_LOOKUPS):
-        if_clear, if_set = party.own_hash.hash_pairs(party.delta.pair(keys[:, span]))
+        if_clear, if_set = hash_pairs(party.delta.pair(keys[:, span]))
         selected = if_set
         selected ^= if_clear
         selected &= _LEVEL_MASKS[:depth, None, None]
@@ -54,27 +62,31 @@ def offer(party: Party, words: NDArray[np.uint64], indexes: NDArray[np.uint8]) -
     entries_in_use = np.uint64((1 << entries) - 1)
     tables = words.take(indexes * np.intp(entries) + flips)
     party.send((pads ^ tables ^ shares * entries_in_use).tobytes())
+    if not ots_ahead:  # otherwise it leaves in a moment, with the next step's trees
+        party.flush()
     return shares
 
 
-def pick(party: Party, indexes: NDArray[np.uint8], depth: int) -> Bits:
+def pick(party: Party, indexes: NDArray[np.uint8], depth: int, ots_ahead: int = 0) -> Bits:
     """The chooser's shares. It learns each chosen bit xor the holder's random share, and nothing else."""
-    words, positions = decrypt(party, indexes, depth)
+    words, positions = decrypt(party, indexes, depth, ots_ahead)
     return (words >> positions).astype(np.uint8) & 1
 
 
 def decrypt(
-    party: Party, indexes: NDArray[np.uint8], depth: int
+    party: Party, indexes: NDArray[np.uint8], depth: int, ots_ahead: int
 ) -> tuple[NDArray[np.uint64], NDArray[np.uint8]]:
     """The chooser's whole view: each word less the pad that its keys give, and the position of its bit."""
     count = len(indexes)
     keys, choices = party.choosing_pool(depth * count).take(depth * count)
     keys, choices = keys.reshape(depth, count, 2), choices.reshape(depth, count)
     party.send_bits(choices ^ index_bits(indexes, depth))
-    party.flush()  # so that both sides hash at once
+    party.flush()  # so that both sides work at once
+    party.prepare(ots_ahead)
+    hash_keys = party.their_hash.permute.scramble if party.has_silent_ots else party.their_hash.hash
     pads = np.empty(count, np.uint64)
     for span in even_spans(count, _TILE_LOOKUPS):
-        pads[span] = np.bitwise_xor.reduce(party.their_hash.hash(keys[:, span]))[:, 0]
+        pads[span] = np.bitwise_xor.reduce(hash_keys(keys[:, span]))[:, 0]
     return np.frombuffer(party.receive(WORD_SIZE * count), np.uint64) ^ pads, _number(choices)
 
 

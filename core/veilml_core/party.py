@@ -46,6 +46,12 @@ class Party:
     def delta(self) -> Delta:
         return self._holding.delta
 
+    @property
+    def has_silent_ots(self) -> bool:
+        """Whether those from the holder to the chooser are."""
+        end = self.keys.sender if self.holds else self.keys.receiver
+        return end is not None and end.is_silent
+
     def receive(self, size: int) -> Buffer:
         _ = self.their_hash  # its key leads the stream
         return self._channel.receive(size)
@@ -70,12 +76,16 @@ class Party:
             self._holding.add(self.keys.sender.extend(self, max(lacking, FEWEST_OTS)))
         return self._holding
 
+    def prepare(self, count: int) -> None:
+        """Have that many OTs from the holder to the chooser ready."""
+        (self.holding_pool if self.holds else self.choosing_pool)(count)
+
     def prepare_both_ways(self, count: int) -> None:
         """Call this before both sides `choose` at once.
 
         A chooser may have to hear from the sender to make its OTs, so the directions then take turns.
         """
-        if any(end and end.sender_speaks for end in (self.keys.sender, self.keys.receiver)):
+        if any(end and end.is_silent for end in (self.keys.sender, self.keys.receiver)):
             pools = [self.holding_pool, self.choosing_pool]
             for fill in pools if self.holds else reversed(pools):
                 fill(count)

@@ -11,6 +11,7 @@ from veilml_core.party import Party
 from veilml_core.ring import Bits, Elements, Ring
 
 _DIGIT_BITS = bit_lookup.MOST_LEVELS - 1  # a share of the incoming carry takes the last level
+_MOST_OTS_AHEAD = 1 << 19
 
 
 def sign_digits(width: int) -> list[tuple[int, int]]:
@@ -40,13 +41,18 @@ def is_negative(party: Party, ring: Ring, values: Elements) -> Bits:
     from digit to digit, with one lookup and one round trip for each.
     """
     flat, carries = values.reshape(-1), np.zeros(values.size, np.uint8)
-    for start, bits in sign_digits(ring.width):
+    digits = sign_digits(ring.width)
+    if not party.has_silent_ots:  # one large extension is the quickest
+        party.prepare(min(sign_ots(ring.width) * values.size, _MOST_OTS_AHEAD))
+    for start, bits in digits:
         indexes = ring.digit(flat, start, bits) | carries << bits
         depth = bits + 1 if start else bits
+        works_ahead = party.has_silent_ots and (start, bits) != digits[-1]
+        ots_ahead = bit_lookup.MOST_LEVELS * values.size if works_ahead else 0
         if party.holds:
-            carries = bit_lookup.offer(party, _carry_words(bits, depth), indexes)
+            carries = bit_lookup.offer(party, _carry_words(bits, depth), indexes, ots_ahead)
         else:
-            carries = bit_lookup.pick(party, indexes, depth)
+            carries = bit_lookup.pick(party, indexes, depth, ots_ahead)
     return (carries ^ ring.digit(flat, ring.width - 1, 1)).reshape(values.shape)
 
 

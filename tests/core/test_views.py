@@ -51,14 +51,15 @@ def spy(monkeypatch, owner, name):
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-def test_a_sign_shows_each_side_only_its_share(width, monkeypatch):
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_sign_shows_each_side_only_its_share(width, silent, monkeypatch):
     integers, rng = ring(width), np.random.default_rng(width)
     holders, choosers = random_elements(integers, (2, COUNT), rng)
     offered, decrypted = spy(monkeypatch, bit_lookup, "offer"), spy(monkeypatch, bit_lookup, "decrypt")
     flips = spy(monkeypatch, Party, "receive_bits")
-    both(lambda party, own: shares.is_negative(party, integers, own), (holders, choosers))
+    both(lambda party, own: shares.is_negative(party, integers, own), (holders, choosers), silent=silent)
 
-    for (_, share), ((_, indexes, depth), (words, positions)), (_, flipped) in zip(
+    for (_, share), ((_, indexes, depth, _), (words, positions)), (_, flipped) in zip(
         offered, decrypted, flips, strict=True
     ):
         word = (words >> (positions ^ np.arange(64, dtype=np.uint8)[:, None])).astype(np.uint8) & 1

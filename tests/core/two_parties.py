@@ -6,6 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from veilml_common.transport.multiplexer import Multiplexer
+from veilml_core.ot.silent import silent_keys
 from veilml_core.ot_setup import reverse_ot, start_ot
 from veilml_core.party import Party
 
@@ -39,14 +40,14 @@ def ot_keys():
     return converse(partial(side, True), partial(side, False))
 
 
-def both(function, *shares, log=None):
+def both(function, *shares, log=None, silent=False):
     """Call function(party, *that side's shares) on both sides, the holder first."""
 
     def side(index, link):
         own = [pair[index] for pair in shares]
         return link.run(lambda channel: function(Party(channel, keys[index], holds=index == 0), *own))
 
-    keys = ot_keys()
+    keys = [silent_keys(own) if silent else own for own in ot_keys()]
     return converse(partial(side, 0), partial(side, 1), log)
 
 

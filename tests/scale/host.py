@@ -1,5 +1,6 @@
 """One organisation's deployment on its own PostgreSQL, until Ctrl-C: `host.py FOLDER NAME PEER`."""
 
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -23,5 +24,6 @@ def serve(folder, name, peer):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     with suppress(KeyboardInterrupt):
         serve(Path(sys.argv[1]), *sys.argv[2:])

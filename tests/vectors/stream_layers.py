@@ -38,7 +38,8 @@ class Script:
 
     idle = nullcontext
 
-    def __init__(self, seed):
+    def __init__(self, seed, silent=False):
+        self.is_silent = silent
         self._runner, self._ots, self.sent = named_stream(seed, "runner"), named_stream(seed, "ots"), b""
 
     def send(self, data):
@@ -114,9 +115,9 @@ def silent_ots(seed, count):
     return {"first": keys[0].tobytes().hex(), "keys": digest("vector", keys.tobytes()).hex()}
 
 
-def best_of_two(seed, width, rows):
+def best_of_two(seed, width, rows, silent):
     """The signs of the user's shares "scores"."""
-    script = Script(seed)
+    script = Script(seed, silent)
     scores = values_from(seed, "scores", width, 1, rows)
     share = best_of_k(script.party(), ring(width), scores, index_tags(2), Route.LOOKUPS)
     return {"sent": digest("vector", script.sent).hex(), "index_share": pack_bits(share).hex()}

@@ -30,7 +30,7 @@ T = TypeVar("T")
 Work = Generator[Unpaid, None, None]
 
 MOST_STREAMS = 4  # by default; more would outrun the one process that feeds them
-LEAST_ROWS_FOR_A_STREAM = 2 * SLICE_ROWS  # of a call that is spread; fewer would not repay its set-up
+LEAST_ROWS_FOR_A_STREAM = 4096  # of a call that is spread; fewer would not repay its set-up
 PAYMENT_GRACE_SECONDS = 1.0  # a payment that has begun gets this long, even past a timeout or Ctrl-C
 _MOST_REOPENINGS = 8  # in a row, without a label in between
 _PASSING = (Reason.UNREACHABLE, Reason.BUSY, Reason.TIMED_OUT)

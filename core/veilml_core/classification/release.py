@@ -17,7 +17,7 @@ from veilml_core.ot.pools import pack_bits, packed_size, unpack_bits
 from veilml_core.party import Party
 from veilml_core.ring import Bits, Buffer
 
-SLICE_ROWS = 2048  # few enough to lose in a crash, and enough to be worth a call and a transaction
+SLICE_ROWS = 5000  # few enough to lose in a crash, and enough to be worth a call and a transaction
 _LENGTH_BYTES = 2
 
 Seal = Callable[[int, bytes], bytes]  # from a number of rows and the runner's share of them to a ticket

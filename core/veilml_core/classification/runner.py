@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from veilml_core.classification import release, sizes
 from veilml_core.classification.product import RunnerShares
 from veilml_core.classification.scoring import Plan, runner_shares
 from veilml_core.classification.sparse import TableKey, circuit_shares
-from veilml_core.classification.stream import Schedule
+from veilml_core.classification.stream import Method, Schedule, product_of
 from veilml_core.garbling import argmax
 from veilml_core.garbling.gates import Garbler, share_of
 from veilml_core.ot.delta import Delta
@@ -94,16 +94,24 @@ class Runner:
     def stream(self, link: Link, schedule: Schedule, seal: release.Seal) -> None:
         """Serve many rows. The user is left with sealed tickets, and no label; see `release`."""
 
-        @cache  # so that it is prepared inside a lane, which waits its turn for the processor
-        def product() -> RunnerShares:
-            return schedule.product.runner(self._session, self._table)
-
         def chunk(party: Party, span: slice) -> None:
-            scores = product()(party, span.stop - span.start)
+            scores = self._product(schedule)(party, span.stop - span.start)
             release.send_tickets(party, schedule.index_share(party, scores), seal)
 
         for _ in schedule.run(link, OtKeys(self._session, sender=self._sender), chunk):
             pass
+
+    def _product(self, schedule: Schedule) -> RunnerShares:
+        """Prepared inside a lane, which waits its turn for the processor."""
+        if schedule.method is Method.DENSE:
+            return _dense_product(self.plan, self._session, self._seed)
+        return schedule.product.runner(self._session, self._table)
+
+
+@lru_cache(maxsize=4)
+def _dense_product(plan: Plan, session: bytes, seed: bytes) -> RunnerShares:
+    """Preparing it takes as long as a batch does, so a session's next stream reuses it."""
+    return product_of(plan, Method.DENSE).runner(session, runners_table(plan, seed))
 
 
 def decide(pending: Pending, flips: bytes) -> tuple[bytes, bytes, bytes]:

@@ -95,9 +95,9 @@ def _is_route(strategy: Strategy, forced: str | None) -> bool:
 
 
 def _stream_seconds(schedule: Schedule, network: Network) -> float:
-    """The two sides work at once, and the more so with a second lane to turn to."""
+    """The two sides work at once for about half of their time."""
     cost = schedule.cost()
-    return network.seconds(replace(cost, seconds=cost.seconds * (0.75 if schedule.lanes == 1 else 0.6)))
+    return network.seconds(replace(cost, seconds=0.7 * cost.seconds))
 
 
 def _calls_cost(plan: Plan, method: Method, rows: int, rows_in_all: int) -> Cost:

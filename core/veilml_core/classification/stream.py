@@ -28,6 +28,7 @@ MOST_CHUNK_ROWS = 1 << 14
 MOST_CHUNK_BITS = 1 << 23  # of all the scores in a chunk
 MOST_CHUNKS = 32  # so that a stream ends within seconds, and holds up no restart
 _OPENING = Cost(2e-3, round_trips=1)
+_MESSAGES = Cost(0.6e-3)  # of one round trip
 _REVERSAL = Cost(2e-3, 30_000, round_trips=1.5)
 
 
@@ -91,9 +92,10 @@ class Schedule:
         )
 
     def cost(self) -> Cost:
-        """Lanes wait for their round trips together."""
+        """Lanes wait for their round trips together, but each pays for its own messages."""
         work = self.chunk_cost() * self.chunks
-        total = _OPENING + replace(work, round_trips=work.round_trips / self.lanes)
+        waits = work.round_trips / self.lanes
+        total = _OPENING + replace(work, round_trips=waits) + _MESSAGES * (work.round_trips - waits)
         return total + _REVERSAL * (self.plan.shape.classes > 2) + SILENT.start * (self.lanes * self.silent)
 
     def backlog(self) -> int:
@@ -103,9 +105,7 @@ class Schedule:
     def run(self, link: Link, keys: OtKeys, chunk: Callable[[Party, slice], Result]) -> Iterator[Result]:
         """One side's result for each chunk. The side whose keys have a sender is the runner."""
         is_runner = keys.sender is not None
-        if self.plan.shape.classes > 2:  # selecting a winner's score takes OTs from the user too
-            keys = link.run(partial(reverse_ot, keys=keys))
-        lane_keys = [_with_silent_runner(keys, is_runner) if self.silent else keys for _ in range(self.lanes)]
+        lane_keys = link.run(partial(self._set_up, keys))
 
         def lane(number: int, span: slice, channel: Channel) -> Result:
             return chunk(Party(channel, lane_keys[number % self.lanes], holds=is_runner), span)
@@ -113,15 +113,26 @@ class Schedule:
         spans = equal_spans(self.rows, self.chunks)
         return link.map((partial(lane, number, span) for number, span in enumerate(spans)), self.lanes)
 
+    def _set_up(self, keys: OtKeys, channel: Channel) -> list[OtKeys]:
+        """The keys for each of the lanes in flight."""
+        is_runner = keys.sender is not None
+        if self.plan.shape.classes > 2:  # selecting a winner's score takes OTs from the user too
+            keys = reverse_ot(channel, keys)
+        return [
+            _with_silent_runner(channel, keys, is_runner) if self.silent else keys for _ in range(self.lanes)
+        ]
+
     def index_share(self, party: Party, scores: Elements) -> Bits:
         """XOR shares [bit, row] of each row's class, from shares of its scores."""
         return best_of_k(party, self.plan.ring, scores, index_tags(self.plan.shape.classes), Route.LOOKUPS)
 
 
-def _with_silent_runner(keys: OtKeys, is_runner: bool) -> OtKeys:
+def _with_silent_runner(channel: Channel, keys: OtKeys, is_runner: bool) -> OtKeys:
     """The user's OTs stay as they are: as a silent sender it would have messages to cheat in."""
     if is_runner:
         assert keys.sender
-        return replace(keys, sender=SilentSender(keys.sender))
+        (sender := SilentSender(keys.sender)).seed(channel)
+        return replace(keys, sender=sender)
     assert keys.receiver
-    return replace(keys, receiver=SilentReceiver(keys.receiver))
+    (receiver := SilentReceiver(keys.receiver)).seed(channel)
+    return replace(keys, receiver=receiver)

@@ -42,8 +42,7 @@ def round_robin(party: Party, ring: Ring, scores: Elements) -> Bits:
     scores = with_first(scores)
     first, second, _ = duels(len(scores))
     leads = ring.subtract(scores[first], scores[second])
-    # With so few rows, one extension for all the digits costs much less than one for each.
-    (party.holding_pool if party.holds else party.choosing_pool)(leads.size * (sign_ots(ring.width) + 1))
+    party.prepare(leads.size * (sign_ots(ring.width) + 1))  # the circuit's OTs too, in the same extension
     second_wins = is_negative(party, ring, leads)
     return compute(party, partial(_unbeaten, len(scores)), second_wins)[0]
 

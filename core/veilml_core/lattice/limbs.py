@@ -16,7 +16,8 @@ Limbs = NDArray[np.uint16]
 Digits = NDArray[np.int64]
 LIMB_BITS = 16
 MOST_TERMS = 1 << 18  # 8 sums of so many products of two limbs stay exact in a float64
-_TILE_VALUES = 1 << 16
+_TILE_VALUES = 1 << 16  # to stay in cache
+_TILE_PRODUCTS = 1 << 18  # past so many, OpenBLAS wakes its threads, which then spin on the other cores
 
 
 def limb_count(bits: int) -> int:
@@ -106,13 +107,12 @@ def weighted_sums(weights: NDArray[np.float64], limbs: NDArray[Any], bits: int) 
     assert terms <= MOST_TERMS
     count, columns = limb_count(bits), limbs.shape[-1]
     sums = np.empty((count, outputs, columns), np.int64)
-    step = max(64, _TILE_VALUES // max(terms, count * outputs))
+    step = max(8, min(_TILE_VALUES // max(terms, count * outputs), _TILE_PRODUCTS // (outputs * terms)))
     for start in range(0, columns, step):
         tile = limbs[:count, :, start : start + step]
         total = np.zeros((count, outputs, tile.shape[-1]))
         for position, limb in enumerate(tile):
             used = weights[: count - position]
-            products = used.reshape(-1, terms) @ limb.astype(np.float64)
-            total[position : position + len(used)] += products.reshape(len(used), outputs, -1)
+            total[position : position + len(used)] += used @ limb.astype(np.float64)
         sums[..., start : start + step] = total
     return sums

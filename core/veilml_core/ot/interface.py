@@ -15,14 +15,15 @@ from veilml_core.ot.pools import ChooserPool, HolderPool
 
 class OtSender(Protocol):
     delta: Delta
-    sender_speaks: bool  # whether the receiver waits for the sender's messages in `extend`
+    # If so, the receiver waits for the sender in `extend`, and has no say in the values of its keys.
+    is_silent: bool
 
     def extend(self, channel: Channel, count: int) -> HolderPool:
         """At least `count` more OTs. The receiver asks for the same count."""
 
 
 class OtReceiver(Protocol):
-    sender_speaks: bool
+    is_silent: bool
 
     def extend(self, channel: Channel, count: int) -> ChooserPool: ...
 

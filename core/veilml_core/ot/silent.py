@@ -11,13 +11,12 @@ An end serves one lane at a time, and lives in one stream or job.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilml_core.channel import Channel
+from veilml_core.channel import Channel, even_spans
 from veilml_core.cost import Cost
 from veilml_core.ot.interface import OtCost, OtKeys, OtReceiver, OtSender
 from veilml_core.ot.pools import ChooserPool, HolderPool
@@ -26,10 +25,11 @@ from veilml_core.symmetric import BLOCK, Blocks, Permutation, Stream, as_blocks,
 
 TREES, DEPTH, TABLE_KEYS, TAPS = 1024, 9, 1 << 16, 10
 SEED_OTS = TABLE_KEYS + TREES * DEPTH  # that a round spends
-GROUP_TREES = 32  # grown together, when their OTs are needed
+GROUP_TREES = 32  # the unit in which OTs are made, when they are needed
 GROUP_OTS = GROUP_TREES << DEPTH
 _GROUPS = TREES // GROUP_TREES
 _SEED_GROUPS = -(-SEED_OTS // GROUP_OTS)  # a round's last groups seed the next, and serve nothing else
+_BATCH_GROUPS = 3  # grown in one go: enough to hide the cost of a call, few enough to stay in cache
 _ALL_BUT_CHOICE = ~np.uint64(1)
 
 SILENT = OtCost(start=SOFTSPOKEN.of(SEED_OTS), each=Cost(20e-9, TREES * DEPTH * BLOCK / 442_368))
@@ -50,13 +50,20 @@ def silent_keys(keys: OtKeys) -> OtKeys:
 class _End(ABC):
     """The schedule of rounds and groups, which both ends follow."""
 
-    sender_speaks = True
+    is_silent = True
 
     def __init__(self) -> None:
         from veilml_core.ot import silent_kernels  # Numba takes most of a second to import
 
         self._kernels = silent_kernels
+        self._seed: Blocks | None = None
         self._next_group: int | None = None
+
+    def seed(self, channel: Channel) -> Blocks:
+        """The first round's OTs. Both ends may ask for them early, while the sender has nothing to do."""
+        if self._seed is None:
+            self._seed = self._first_seed(channel)
+        return self._seed
 
     @abstractmethod
     def _first_seed(self, channel: Channel) -> Blocks: ...
@@ -65,15 +72,19 @@ class _End(ABC):
     def _round_key(self, channel: Channel) -> bytes: ...
 
     @abstractmethod
-    def _make_group(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
-        """Fill in the leaves [node, tree, 2] from the trees' OTs [level, tree, 2]."""
+    def _grow_trees(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
+        """Fill in the leaves [group, node, tree, 2] from the trees' OTs [group, level, tree, 2]."""
+
+    @abstractmethod
+    def _add_noise(self, tree_keys: Blocks, keys: Blocks) -> None:
+        """Set the choices of the keys [group, node, tree, 2] whose leaves differ between the two ends."""
 
     def _keys(self, channel: Channel, count: int) -> Blocks:
         keys = np.empty((-(-count // GROUP_OTS), GROUP_OTS, 2), np.uint64)
         rest = keys
         while len(rest):
             if self._next_group is None:
-                self._begin_round(channel, self._first_seed(channel))
+                self._begin_round(channel, self.seed(channel))
             elif self._next_group == _GROUPS - _SEED_GROUPS:
                 seed = np.empty((_SEED_GROUPS, GROUP_OTS, 2), np.uint64)
                 self._fill(channel, seed)
@@ -94,23 +105,19 @@ class _End(ABC):
         assert self._next_group is not None
         span = slice(self._next_group, self._next_group + len(groups))
         self._next_group = span.stop
-        for tree_keys, group in zip(self._tree_keys[span], groups, strict=True):
-            self._make_group(channel, tree_keys, group.reshape(-1, GROUP_TREES, 2))
+        tree_keys, leaves = self._tree_keys[span], groups.reshape(len(groups), -1, GROUP_TREES, 2)
+        for batch in even_spans(len(groups), _BATCH_GROUPS):
+            self._grow_trees(channel, tree_keys[batch], leaves[batch])
         channel.flush()  # so that the receiver grows its trees meanwhile
-        self._kernels.add_code(groups.reshape(-1, 2), self._table, _code()[span].reshape(-1, TAPS))
+        self._kernels.add_code(leaves.reshape(-1, 2), self._table, _code()[span].reshape(-1))
+        self._add_noise(tree_keys, leaves)
 
-    def _grow(self, leaves: Blocks, after_level: Callable[[int, Blocks], None]) -> None:
-        """Split the first two nodes down to the leaves. `after_level` gets the left children's XOR."""
-        nodes, mixed = (
-            leaves.reshape(len(leaves), -1),
-            np.empty((len(leaves) // 2, 2 * GROUP_TREES), np.uint64),
-        )
-        for level in range(1, DEPTH):
-            parents = mixed[: 1 << level]
-            self._kernels.mix(nodes, parents)
-            left_sums = self._kernels.split(nodes, parents, self._permutation(parents))
-            after_level(level, left_sums.reshape(-1, 2))
-        leaves[..., 0] &= _ALL_BUT_CHOICE
+    def _split(self, nodes: Blocks, level: int) -> Blocks:
+        """Replace each tree's first 2^level nodes by their children. Gives the left children's XOR."""
+        words = nodes.reshape(*nodes.shape[:2], -1)
+        mixed = np.empty((len(nodes), 1 << level, 2 * GROUP_TREES), np.uint64)
+        self._kernels.mix(words, mixed)
+        return self._kernels.split(words, mixed, self._permutation(mixed)).reshape(-1, GROUP_TREES, 2)
 
 
 class SilentSender(_End):
@@ -131,15 +138,16 @@ class SilentSender(_End):
         channel.send(key)
         return key
 
-    def _make_group(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
+    def _grow_trees(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
         """Each level's nodes XOR to delta. Its left sum is sent under an OT's key, so the receiver gets the
         left sum or the right one, and never both."""
-        roots = as_blocks(os.urandom(GROUP_TREES * BLOCK), GROUP_TREES)
-        leaves[:2] = self.delta.pair(roots)
-        left_sums = np.empty_like(tree_keys)
-        left_sums[0] = roots
-        self._grow(leaves, left_sums.__setitem__)
-        channel.send((left_sums ^ tree_keys).tobytes())
+        roots = as_blocks(os.urandom(len(leaves) * GROUP_TREES * BLOCK), -1, GROUP_TREES)
+        leaves[:, 0], leaves[:, 1] = self.delta.pair(roots)
+        left_sums = [roots, *(self._split(leaves, level) for level in range(1, DEPTH))]
+        channel.send((np.stack(left_sums, axis=1) ^ tree_keys).tobytes())
+
+    def _add_noise(self, tree_keys: Blocks, keys: Blocks) -> None:
+        """The sender's keys are those of choice 0."""
 
 
 class SilentReceiver(_End):
@@ -159,19 +167,21 @@ class SilentReceiver(_End):
     def _round_key(self, channel: Channel) -> bytes:
         return bytes(channel.receive(BLOCK))
 
-    def _make_group(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
+    def _grow_trees(self, channel: Channel, tree_keys: Blocks, leaves: Blocks) -> None:
         """Every node equals the sender's, but for one in each tree, which is off by delta."""
         # The sender's left sum where the OT's choice is 0, and that xor delta where it is 1.
-        wanted_sums = as_blocks(channel.receive(tree_keys.nbytes), DEPTH, GROUP_TREES) ^ tree_keys
-        # The node that is off by delta goes left on a choice of 1. Its turns spell its number.
-        turns = (~tree_keys[..., 0] & 1).astype(np.intp) << np.arange(DEPTH)[:, None]
-        paths = np.cumsum(turns, axis=0)
+        wanted_sums = as_blocks(channel.receive(tree_keys.nbytes), -1, DEPTH, GROUP_TREES) ^ tree_keys
+        leaves[:, :2], paths = wanted_sums[:, :1], _paths(tree_keys)
+        for level in range(1, DEPTH):
+            gaps = self._split(leaves, level) ^ wanted_sums[:, level]
+            self._kernels.correct_children(leaves, paths[:, level - 1], 1 << level, gaps)
 
-        def correct(level: int, left_sums: Blocks) -> None:
-            self._kernels.correct_children(
-                leaves, paths[level - 1], 1 << level, left_sums, wanted_sums[level]
-            )
+    def _add_noise(self, tree_keys: Blocks, keys: Blocks) -> None:
+        groups, trees = np.ogrid[: len(keys), :GROUP_TREES]
+        keys[groups, _paths(tree_keys)[:, -1], trees, 0] ^= np.uint64(1)
 
-        leaves[:2] = wanted_sums[0]
-        self._grow(leaves, correct)
-        leaves[paths[-1], np.arange(GROUP_TREES), 0] |= np.uint64(1)
+
+def _paths(tree_keys: Blocks) -> NDArray[np.intp]:
+    """[group, level, tree]: the node that is off by delta. It goes left where the level's choice is 1."""
+    right_turns = (~tree_keys[..., 0] & 1).astype(np.intp)
+    return np.cumsum(right_turns << np.arange(DEPTH)[:, None], axis=1)

@@ -74,7 +74,7 @@ def _inconsistent() -> VeilError:
 class SoftSpokenReceiver:
     """Built from both keys of 128 base OTs. `trees` must reach the sender before the first extension."""
 
-    sender_speaks = False
+    is_silent = False
 
     def __init__(self, session: bytes, base_pairs: Blocks) -> None:
         generator = _tree_generator(session)
@@ -117,7 +117,7 @@ class SoftSpokenReceiver:
 class SoftSpokenSender:
     """Holds delta, and three of each group's four seeds, ordered by leaf number xor the missing one."""
 
-    sender_speaks = False
+    is_silent = False
 
     def __init__(self, session: bytes, delta: Delta, seeds: Blocks) -> None:
         self.delta, self.seeds, self._session = delta, seeds, session

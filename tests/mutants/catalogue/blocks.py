@@ -57,8 +57,8 @@ MUTANTS = [
     Mutant(
         "one root for every silent tree",
         CORE + "ot/silent.py",
-        "os.urandom(GROUP_TREES * BLOCK)",
-        "os.urandom(BLOCK) * GROUP_TREES",
+        "os.urandom(len(leaves) * GROUP_TREES * BLOCK)",
+        "os.urandom(BLOCK) * len(leaves) * GROUP_TREES",
         SILENT + "test_each_tree_has_a_fresh_root_and_one_noisy_leaf",
     ),
 ]

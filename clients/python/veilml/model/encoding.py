@@ -27,6 +27,7 @@ MAX_TRIED_ERROR = 2.0**-11  # nats; the most at which a fixed width is tried
 MAX_DISAGREEMENT = 1 / 5000
 MAX_WINDOW_DISAGREEMENT = 1 / 1000  # a finer window costs every session, so it takes more to ask for one
 REFUSED_DISAGREEMENT = 1 / 100
+_MOST_CHOICE_WIDTH = 47  # past it, a lattice product needs the next degree, as 64 bits do
 _HARMLESS = 2.0**-16  # nats
 
 
@@ -116,10 +117,11 @@ def _attempts(model: FloatModel, drawn: Sequence[Any], furthest: float) -> Itera
     """Plans and widths whose estimated error is small enough, the cheapest first."""
     plans = [_Plan(model, Resolution(0, furthest))]
     if all(isinstance(public, Choice) for public in plans[0].inputs):
-        # Here the width follows from the count of features alone, and so tells nothing of the model.
+        # The first width follows from the count of features. Models with many exact ties need a later one.
         width = _choice_width(len(model.features) * (len(model.classes) - 1 if model.decision else 1))
-        if plans[0].error(width) <= MAX_TRIED_ERROR:
-            yield plans[0], width
+        for tried in NARROW_WIDTHS:
+            if width <= tried <= max(width, _MOST_CHOICE_WIDTH) and plans[0].error(tried) <= MAX_TRIED_ERROR:
+                yield plans[0], tried
         yield _Plan(model, Resolution(FINEST, furthest)), 64
         return
     allowed = _allowed_error(model, drawn)
