@@ -65,7 +65,7 @@ def test_near_ties_beside_a_huge_term_make_a_model_wide():
     lines = [[[0, -700], [0, 1e-5]], [[0, -2e-5], [1e-6, 0]]]
     features = [Lookup(Category(f"f{n}", ("u", "v")), np.array(logs)) for n, logs in enumerate(lines)]
     model = Model("ab", [0, 0], features)
-    assert model.schema.shape.width == 64
+    assert model.schema.shape.width == 27  # where two features would otherwise take 22
     assert list(model.encode().predict([["v", "u"], ["v", "v"]])) == ["a", "b"]
 
 
