@@ -11,6 +11,7 @@ from benchmarks.measures import Measure
 from veilml_common.concurrency import CORES
 
 _MARKED = re.compile(r"(<!-- results -->\n).*(<!-- end of results -->)", re.DOTALL)
+_CHARTED = "A row in bulk", "A k-means job"
 
 
 def _amount(value: float | None, units: dict[str, float]) -> str:
@@ -58,7 +59,7 @@ def tables(measures: Sequence[Measure]) -> str:
 def write_docs(measures: Sequence[Measure], docs: Path) -> None:
     page = docs / "benchmarks.md"
     page.write_text(_MARKED.sub(lambda found: found[1] + tables(measures) + found[2], page.read_text()))
-    beside_spu = sorted((m for m in measures if m.peer_bytes), key=lambda measure: measure.work, reverse=True)
+    beside_spu = [m for m in measures if m.peer_bytes and m.work in _CHARTED]
     figure = Figure(figsize=(8, 0.32 * len(beside_spu) + 1), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(
@@ -68,5 +69,6 @@ def write_docs(measures: Sequence[Measure], docs: Path) -> None:
     axes.axvline(1, color="#444", linewidth=1)
     axes.set_xlabel("Times faster than SecretFlow SPU")
     axes.spines[["top", "right"]].set_visible(False)
+    axes.margins(x=0.08, y=0.02)
     axes.invert_yaxis()
     figure.savefig(docs / "images" / "benchmarks.png", dpi=110)

@@ -61,7 +61,7 @@ def test_the_schema_does_not_depend_on_the_probabilities():
     assert categorical(8, 5, seed=1).schema.to_json() == categorical(8, 5, seed=2).schema.to_json()
 
 
-def test_near_ties_beside_a_huge_term_make_a_model_wide():
+def test_near_ties_beside_a_huge_term_make_a_model_wider():
     lines = [[[0, -700], [0, 1e-5]], [[0, -2e-5], [1e-6, 0]]]
     features = [Lookup(Category(f"f{n}", ("u", "v")), np.array(logs)) for n, logs in enumerate(lines)]
     model = Model("ab", [0, 0], features)
