@@ -11,7 +11,7 @@ from veilml.model.features import Lookup
 from veilml.model.model import Model
 from veilml.schema.choices import Category
 
-_POOL_ROWS = 4096
+_POOL_ROWS = 10_000
 
 
 @dataclass(frozen=True)

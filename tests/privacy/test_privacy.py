@@ -26,7 +26,10 @@ from veilml_core.errors import Reason, VeilError
 from veilml_core.sealed_model import open_table, session_mask
 from veilml_core.symmetric import BLOCK
 from veilml_protos import classification_pb2 as pb
+from veilml_protos.model_store_pb2 import PreparePublishResponse
 from veilml_protos.runner_state_pb2 import SessionState
+from veilml_protos.store_internal_pb2 import ReadModelRequest
+from veilml_services.common.roles import KEY_HOLDER
 from veilml_services.runner import sessions
 
 
@@ -154,6 +157,18 @@ def test_a_sealed_seed_is_useless_to_whoever_takes_its_deleted_owners_name(two_r
     thief = eventually(lambda: Caller.register(two_runners, owner.name), 30, ignoring=VeilError)
     thief.Publish(upload.requests())
     assert unrelated(thief.table(thief), upload.table, wire.SMALL.width)
+
+
+def test_services_and_clients_that_would_bind_different_masks_refuse_each_other(published, monkeypatch):
+    owner = Caller(published.stack, published.owner.account, published.owner.connection.credential)
+    old_request = ReadModelRequest(model_id=owner.model_id(owner, NAME))
+    with refused(Reason.UNSUPPORTED_VERSION):
+        list(wire.internal_store(published.stack, KEY_HOLDER).ReadModel(old_request))
+
+    old_reply = PreparePublishResponse(owner=owner.name, name="other", version=1)
+    monkeypatch.setattr(published.owner.connection.store, "PreparePublish", lambda *_, **__: old_reply)
+    with refused(Reason.UNSUPPORTED_VERSION):
+        published.owner.publish(published.model, "other")
 
 
 def cheat(session, place=0):

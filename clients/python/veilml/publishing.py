@@ -65,6 +65,10 @@ def prepare(
 ) -> tuple[store.PreparePublishResponse, Token | None]:
     """Check the login, the name and the token, and change nothing. Gives the token to reuse, if any."""
     target = connection.call(connection.store.PreparePublish, store.PreparePublishRequest(name=name))
+    if not target.owner_id:  # its mask would not be the one that an upgraded key-holder takes off
+        raise VeilError(
+            Reason.UNSUPPORTED_VERSION, "The model-store is too old for this client to publish to."
+        )
     if isinstance(token, str) and is_token_text(token):
         token = Token.load(token)
     if isinstance(token, Token):

@@ -72,10 +72,8 @@ def _choose(
         if not strategy.streamed:
             return network.seconds(_calls_cost(plan, strategy.method, each, rows + history)) * rows / each
         loading = _LOADING_KERNELS.seconds if strategy.silent and history < _LASTING_ROWS else 0
-        return (
-            loading
-            + _stream_seconds(strategy.schedule(plan, each, network, most_lanes), network) * rows / each
-        )
+        schedule = strategy.schedule(plan, each, network, most_lanes)
+        return loading + _stream_seconds(schedule, network) * rows / each
 
     usable = [strategy for strategy in _strategies(sparse_calls) if strategy.most_rows(plan)]
     return min([strategy for strategy in usable if _is_route(strategy, forced)] or usable, key=seconds)
@@ -101,16 +99,13 @@ def _stream_seconds(schedule: Schedule, network: Network) -> float:
 
 
 def _calls_cost(plan: Plan, method: Method, rows: int, rows_in_all: int) -> Cost:
-    shape = plan.shape
+    """A table's key is paid for by all the rows that it is likely to answer."""
+    shape, width = plan.shape, plan.shape.width
     if method is Method.LOOKUPS:
-        scoring, width = (
-            replace(stream.product_of(plan, method).cost(rows, SOFTSPOKEN), round_trips=0),
-            shape.width,
-        )
+        scoring = stream.product_of(plan, method).cost(rows, SOFTSPOKEN)
     else:
         layout = call_layout(shape)
         key = (layout.key_cost + _CALLS) * (rows / min(rows_in_all, layout.rows_per_key))
-        scoring, width = key + layout.digests_cost(rows), shape.width + layout.guard_bits
-    return (
-        _CALLS + scoring + replace(best_of_k_cost(shape.classes, width, rows, Route.GARBLED), round_trips=0)
-    )
+        scoring, width = key + layout.digests_cost(rows), width + layout.guard_bits
+    deciding = best_of_k_cost(shape.classes, width, rows, Route.GARBLED)
+    return _CALLS + replace(scoring + deciding, round_trips=0)  # the two calls carry every message

@@ -82,14 +82,10 @@ class Schedule:
         return product_of(self.plan, self.method)
 
     def chunk_cost(self) -> Cost:
-        shape, rows, ots = (
-            self.plan.shape,
-            -(-self.rows // self.chunks),
-            SILENT if self.silent else SOFTSPOKEN,
-        )
-        return self.product.cost(rows, ots) + best_of_k_cost(
-            shape.classes, shape.width, rows, Route.LOOKUPS, ots
-        )
+        shape, rows = self.plan.shape, -(-self.rows // self.chunks)
+        ots = SILENT if self.silent else SOFTSPOKEN
+        deciding = best_of_k_cost(shape.classes, shape.width, rows, Route.LOOKUPS, ots)
+        return self.product.cost(rows, ots) + deciding
 
     def cost(self) -> Cost:
         """Lanes wait for their round trips together, but each pays for its own messages."""

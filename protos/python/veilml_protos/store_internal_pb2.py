@@ -26,7 +26,7 @@ from veilml_protos import model_store_pb2 as veilml_dot_v1_dot_model__store__pb2
 from veilml_protos import shape_pb2 as veilml_dot_v1_dot_shape__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilml/v1/store_internal.proto\x12\tveilml.v1\x1a\x1bveilml/v1/model_store.proto\x1a\x15veilml/v1/shape.proto\"T\n\x13RegisterKeysRequest\x12\"\n\x04keys\x18\x01 \x03(\x0b\x32\x14.veilml.v1.HolderKey\x12\x19\n\x11\x61\x62\x61ndoned_key_ids\x18\x02 \x03(\t\"/\n\x14RegisterKeysResponse\x12\x17\n\x0fmissing_key_ids\x18\x01 \x03(\t\"j\n\x10\x41uthorizeRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\"J\n\x11\x41uthorizeResponse\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\"$\n\x10ReadModelRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\"\xbd\x01\n\x0bStoredModel\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06schema\x18\x04 \x01(\x0c\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x06 \x01(\x0c\x12\x15\n\rholder_key_id\x18\x07 \x01(\t\x12\x13\n\x0bsealed_seed\x18\x08 \x01(\x0c\x12\x10\n\x08owner_id\x18\t \x01(\t\"\\\n\x11ReadModelResponse\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.veilml.v1.StoredModelH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"@\n\x07Receipt\x12\x10\n\x08grant_id\x18\x01 \x01(\t\x12\x11\n\tbudget_id\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\x03\"Q\n\nUnusedRows\x12#\n\x07receipt\x18\x01 \x01(\x0b\x32\x12.veilml.v1.Receipt\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x10\n\x08spare_id\x18\x03 \x01(\t\"c\n\x0cLeaseRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\r\n\x05spare\x18\x04 \x01(\r\x12\x10\n\x08spare_id\x18\x05 \x01(\t\"\xc2\x01\n\rLeaseResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x11\n\tremaining\x18\x02 \x01(\x04\x12#\n\x07receipt\x18\x03 \x01(\x0b\x32\x12.veilml.v1.Receipt\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\x15\n\rvalid_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07\x61\x63\x63ount\x18\x06 \x01(\t\x12\x12\n\naccount_id\x18\x07 \x01(\t\x12\x0e\n\x06scopes\x18\x08 \x03(\t\x12\x10\n\x08spare_id\x18\t \x01(\t\"W\n\rChargeRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\x12\n\npayment_id\x18\x04 \x01(\x0c\"5\n\x0e\x43hargeResponse\x12\x10\n\x08repeated\x18\x01 \x01(\x08\x12\x11\n\tremaining\x18\x02 \x01(\x04\":\n\x11ReturnRowsRequest\x12%\n\x06unused\x18\x01 \x03(\x0b\x32\x15.veilml.v1.UnusedRows\"\x14\n\x12ReturnRowsResponse\"\x80\x01\n\x16ReportSpareRowsRequest\x12\x39\n\x04rows\x18\x01 \x03(\x0b\x32+.veilml.v1.ReportSpareRowsRequest.RowsEntry\x1a+\n\tRowsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x19\n\x17ReportSpareRowsResponse\"\x11\n\x0fGetEpochRequest\"!\n\x10GetEpochResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x32\xde\x04\n\x14StoreInternalService\x12O\n\x0cRegisterKeys\x12\x1e.veilml.v1.RegisterKeysRequest\x1a\x1f.veilml.v1.RegisterKeysResponse\x12\x46\n\tAuthorize\x12\x1b.veilml.v1.AuthorizeRequest\x1a\x1c.veilml.v1.AuthorizeResponse\x12H\n\tReadModel\x12\x1b.veilml.v1.ReadModelRequest\x1a\x1c.veilml.v1.ReadModelResponse0\x01\x12:\n\x05Lease\x12\x17.veilml.v1.LeaseRequest\x1a\x18.veilml.v1.LeaseResponse\x12=\n\x06\x43harge\x12\x18.veilml.v1.ChargeRequest\x1a\x19.veilml.v1.ChargeResponse\x12I\n\nReturnRows\x12\x1c.veilml.v1.ReturnRowsRequest\x1a\x1d.veilml.v1.ReturnRowsResponse\x12X\n\x0fReportSpareRows\x12!.veilml.v1.ReportSpareRowsRequest\x1a\".veilml.v1.ReportSpareRowsResponse\x12\x43\n\x08GetEpoch\x12\x1a.veilml.v1.GetEpochRequest\x1a\x1b.veilml.v1.GetEpochResponseBL\n\tveilml.v1B\x12StoreInternalProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilml/v1/store_internal.proto\x12\tveilml.v1\x1a\x1bveilml/v1/model_store.proto\x1a\x15veilml/v1/shape.proto\"T\n\x13RegisterKeysRequest\x12\"\n\x04keys\x18\x01 \x03(\x0b\x32\x14.veilml.v1.HolderKey\x12\x19\n\x11\x61\x62\x61ndoned_key_ids\x18\x02 \x03(\t\"/\n\x14RegisterKeysResponse\x12\x17\n\x0fmissing_key_ids\x18\x01 \x03(\t\"j\n\x10\x41uthorizeRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\"J\n\x11\x41uthorizeResponse\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\"<\n\x10ReadModelRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x16\n\x0e\x62inds_owner_id\x18\x02 \x01(\x08\"\xbd\x01\n\x0bStoredModel\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06schema\x18\x04 \x01(\x0c\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x06 \x01(\x0c\x12\x15\n\rholder_key_id\x18\x07 \x01(\t\x12\x13\n\x0bsealed_seed\x18\x08 \x01(\x0c\x12\x10\n\x08owner_id\x18\t \x01(\t\"\\\n\x11ReadModelResponse\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.veilml.v1.StoredModelH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"@\n\x07Receipt\x12\x10\n\x08grant_id\x18\x01 \x01(\t\x12\x11\n\tbudget_id\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\x03\"Q\n\nUnusedRows\x12#\n\x07receipt\x18\x01 \x01(\x0b\x32\x12.veilml.v1.Receipt\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x10\n\x08spare_id\x18\x03 \x01(\t\"c\n\x0cLeaseRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\r\n\x05spare\x18\x04 \x01(\r\x12\x10\n\x08spare_id\x18\x05 \x01(\t\"\xc2\x01\n\rLeaseResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x11\n\tremaining\x18\x02 \x01(\x04\x12#\n\x07receipt\x18\x03 \x01(\x0b\x32\x12.veilml.v1.Receipt\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\x15\n\rvalid_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07\x61\x63\x63ount\x18\x06 \x01(\t\x12\x12\n\naccount_id\x18\x07 \x01(\t\x12\x0e\n\x06scopes\x18\x08 \x03(\t\x12\x10\n\x08spare_id\x18\t \x01(\t\"W\n\rChargeRequest\x12\x12\n\ncredential\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\x12\n\npayment_id\x18\x04 \x01(\x0c\"5\n\x0e\x43hargeResponse\x12\x10\n\x08repeated\x18\x01 \x01(\x08\x12\x11\n\tremaining\x18\x02 \x01(\x04\":\n\x11ReturnRowsRequest\x12%\n\x06unused\x18\x01 \x03(\x0b\x32\x15.veilml.v1.UnusedRows\"\x14\n\x12ReturnRowsResponse\"\x80\x01\n\x16ReportSpareRowsRequest\x12\x39\n\x04rows\x18\x01 \x03(\x0b\x32+.veilml.v1.ReportSpareRowsRequest.RowsEntry\x1a+\n\tRowsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x19\n\x17ReportSpareRowsResponse\"\x11\n\x0fGetEpochRequest\"!\n\x10GetEpochResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x32\xde\x04\n\x14StoreInternalService\x12O\n\x0cRegisterKeys\x12\x1e.veilml.v1.RegisterKeysRequest\x1a\x1f.veilml.v1.RegisterKeysResponse\x12\x46\n\tAuthorize\x12\x1b.veilml.v1.AuthorizeRequest\x1a\x1c.veilml.v1.AuthorizeResponse\x12H\n\tReadModel\x12\x1b.veilml.v1.ReadModelRequest\x1a\x1c.veilml.v1.ReadModelResponse0\x01\x12:\n\x05Lease\x12\x17.veilml.v1.LeaseRequest\x1a\x18.veilml.v1.LeaseResponse\x12=\n\x06\x43harge\x12\x18.veilml.v1.ChargeRequest\x1a\x19.veilml.v1.ChargeResponse\x12I\n\nReturnRows\x12\x1c.veilml.v1.ReturnRowsRequest\x1a\x1d.veilml.v1.ReturnRowsResponse\x12X\n\x0fReportSpareRows\x12!.veilml.v1.ReportSpareRowsRequest\x1a\".veilml.v1.ReportSpareRowsResponse\x12\x43\n\x08GetEpoch\x12\x1a.veilml.v1.GetEpochRequest\x1a\x1b.veilml.v1.GetEpochResponseBL\n\tveilml.v1B\x12StoreInternalProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,37 +45,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AUTHORIZERESPONSE']._serialized_start=340
   _globals['_AUTHORIZERESPONSE']._serialized_end=414
   _globals['_READMODELREQUEST']._serialized_start=416
-  _globals['_READMODELREQUEST']._serialized_end=452
-  _globals['_STOREDMODEL']._serialized_start=455
-  _globals['_STOREDMODEL']._serialized_end=644
-  _globals['_READMODELRESPONSE']._serialized_start=646
-  _globals['_READMODELRESPONSE']._serialized_end=738
-  _globals['_RECEIPT']._serialized_start=740
-  _globals['_RECEIPT']._serialized_end=804
-  _globals['_UNUSEDROWS']._serialized_start=806
-  _globals['_UNUSEDROWS']._serialized_end=887
-  _globals['_LEASEREQUEST']._serialized_start=889
-  _globals['_LEASEREQUEST']._serialized_end=988
-  _globals['_LEASERESPONSE']._serialized_start=991
-  _globals['_LEASERESPONSE']._serialized_end=1185
-  _globals['_CHARGEREQUEST']._serialized_start=1187
-  _globals['_CHARGEREQUEST']._serialized_end=1274
-  _globals['_CHARGERESPONSE']._serialized_start=1276
-  _globals['_CHARGERESPONSE']._serialized_end=1329
-  _globals['_RETURNROWSREQUEST']._serialized_start=1331
-  _globals['_RETURNROWSREQUEST']._serialized_end=1389
-  _globals['_RETURNROWSRESPONSE']._serialized_start=1391
-  _globals['_RETURNROWSRESPONSE']._serialized_end=1411
-  _globals['_REPORTSPAREROWSREQUEST']._serialized_start=1414
-  _globals['_REPORTSPAREROWSREQUEST']._serialized_end=1542
-  _globals['_REPORTSPAREROWSREQUEST_ROWSENTRY']._serialized_start=1499
-  _globals['_REPORTSPAREROWSREQUEST_ROWSENTRY']._serialized_end=1542
-  _globals['_REPORTSPAREROWSRESPONSE']._serialized_start=1544
-  _globals['_REPORTSPAREROWSRESPONSE']._serialized_end=1569
-  _globals['_GETEPOCHREQUEST']._serialized_start=1571
-  _globals['_GETEPOCHREQUEST']._serialized_end=1588
-  _globals['_GETEPOCHRESPONSE']._serialized_start=1590
-  _globals['_GETEPOCHRESPONSE']._serialized_end=1623
-  _globals['_STOREINTERNALSERVICE']._serialized_start=1626
-  _globals['_STOREINTERNALSERVICE']._serialized_end=2232
+  _globals['_READMODELREQUEST']._serialized_end=476
+  _globals['_STOREDMODEL']._serialized_start=479
+  _globals['_STOREDMODEL']._serialized_end=668
+  _globals['_READMODELRESPONSE']._serialized_start=670
+  _globals['_READMODELRESPONSE']._serialized_end=762
+  _globals['_RECEIPT']._serialized_start=764
+  _globals['_RECEIPT']._serialized_end=828
+  _globals['_UNUSEDROWS']._serialized_start=830
+  _globals['_UNUSEDROWS']._serialized_end=911
+  _globals['_LEASEREQUEST']._serialized_start=913
+  _globals['_LEASEREQUEST']._serialized_end=1012
+  _globals['_LEASERESPONSE']._serialized_start=1015
+  _globals['_LEASERESPONSE']._serialized_end=1209
+  _globals['_CHARGEREQUEST']._serialized_start=1211
+  _globals['_CHARGEREQUEST']._serialized_end=1298
+  _globals['_CHARGERESPONSE']._serialized_start=1300
+  _globals['_CHARGERESPONSE']._serialized_end=1353
+  _globals['_RETURNROWSREQUEST']._serialized_start=1355
+  _globals['_RETURNROWSREQUEST']._serialized_end=1413
+  _globals['_RETURNROWSRESPONSE']._serialized_start=1415
+  _globals['_RETURNROWSRESPONSE']._serialized_end=1435
+  _globals['_REPORTSPAREROWSREQUEST']._serialized_start=1438
+  _globals['_REPORTSPAREROWSREQUEST']._serialized_end=1566
+  _globals['_REPORTSPAREROWSREQUEST_ROWSENTRY']._serialized_start=1523
+  _globals['_REPORTSPAREROWSREQUEST_ROWSENTRY']._serialized_end=1566
+  _globals['_REPORTSPAREROWSRESPONSE']._serialized_start=1568
+  _globals['_REPORTSPAREROWSRESPONSE']._serialized_end=1593
+  _globals['_GETEPOCHREQUEST']._serialized_start=1595
+  _globals['_GETEPOCHREQUEST']._serialized_end=1612
+  _globals['_GETEPOCHRESPONSE']._serialized_start=1614
+  _globals['_GETEPOCHRESPONSE']._serialized_end=1647
+  _globals['_STOREINTERNALSERVICE']._serialized_start=1650
+  _globals['_STOREINTERNALSERVICE']._serialized_end=2256
 # @@protoc_insertion_point(module_scope)

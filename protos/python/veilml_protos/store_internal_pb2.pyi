@@ -142,15 +142,19 @@ class ReadModelRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODEL_ID_FIELD_NUMBER: _builtins.int
+    BINDS_OWNER_ID_FIELD_NUMBER: _builtins.int
     model_id: _builtins.str
+    binds_owner_id: _builtins.bool
+    """Whether the key-holder binds masks to their owners' ids. One that does not would take off the wrong mask."""
     def __init__(
         self,
         *,
         model_id: _builtins.str = ...,
+        binds_owner_id: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_id", b"model_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binds_owner_id", b"binds_owner_id", "model_id", b"model_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -107,7 +107,7 @@ class KeyHolder:
     @contextmanager
     def _read(self, model_id: str) -> Iterator[tuple[StoredModel, Iterator[bytes]]]:
         # The user sets the pace of this stream; the store ends it if it stalls.
-        parts = self._store.ReadModel(ReadModelRequest(model_id=model_id))
+        parts = self._store.ReadModel(ReadModelRequest(model_id=model_id, binds_owner_id=True))
         try:
             yield next(parts).header, (part.ciphertexts for part in parts)
         finally:

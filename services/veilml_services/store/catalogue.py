@@ -11,6 +11,7 @@ from veilml_common.transport.shapes import shape_from_message
 from veilml_core.errors import Reason, VeilError
 from veilml_core.paillier import PublicKey
 from veilml_core.sealed_model import ciphertext_count
+from veilml_core.sealed_schema import is_plain
 from veilml_protos import model_store_pb2 as pb
 from veilml_protos.shape_pb2 import Shape
 from veilml_protos.store_internal_pb2 import ReadModelResponse, StoredModel
@@ -180,9 +181,11 @@ def _listing(connection: Connection, version_id: str) -> pb.Listing:
         return pb.Listing()
 
 
-def read_model(database: Database, version_id: str) -> Iterator[ReadModelResponse]:
+def read_model(database: Database, version_id: str, binds_owner_id: bool) -> Iterator[ReadModelResponse]:
     with database.read() as connection:
         stored = _stored_model(connection, checks.clean_id(version_id))
+    if not (binds_owner_id or is_plain(stored.schema)):
+        raise VeilError(Reason.UNSUPPORTED_VERSION, "The key-holder is too old for this model.")
     yield ReadModelResponse(header=stored)
     key = PublicKey.from_bytes(stored.owner_key)
     left = ciphertext_count(shape_from_message(stored.shape), key) * key.ciphertext_size

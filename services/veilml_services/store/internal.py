@@ -71,7 +71,7 @@ class StoreInternal:
     def ReadModel(
         self, request: pb.ReadModelRequest, _caller: ServiceCaller
     ) -> Iterator[pb.ReadModelResponse]:
-        return catalogue.read_model(self._database, request.model_id)
+        return catalogue.read_model(self._database, request.model_id, request.binds_owner_id)
 
     @ForService(RUNNER)
     def GetEpoch(self, _request: pb.GetEpochRequest, _caller: ServiceCaller) -> pb.GetEpochResponse:
