@@ -66,14 +66,15 @@ def test_an_unsealed_version_still_serves_and_shows_its_schema_to_grantees_only(
     """The store refuses such uploads now, so this one is rewritten as 0.1.0 would have stored it."""
     plain, context = veilml.train(ROWS, "diagnosis").schema.to_json(), publishing.ModelContext
     digest = hashlib.sha256(plain).digest()
-    monkeypatch.setattr(publishing, "ModelContext", lambda *parts: context(*parts[:4], digest, *parts[5:]))
+    monkeypatch.setattr(publishing, "ModelContext", lambda *parts: context(*parts[:4], digest, parts[5], ""))
     published = publish(stack)
     with closing(sqlite3.connect(stack.database_file, timeout=30)) as database, database:
         update = "UPDATE versions SET schema = ?, listing = NULL WHERE schema = ?"
         database.execute(update, [plain, stored_schema(published)])
 
     user, name = published.user(), f"{published.owner.account}/{NAME}"
-    assert user.classifier(published.token).predict([["ward-nine"]]).tolist() == ["well"]
+    labels = user.classifier(published.token).predict([["ward-nine"], ["ward-seventeen"]])
+    assert labels.tolist() == ["well", "ill"]
     assert user.model(name).schema_json == plain
     reply = seen_by(published, new_account(stack))
     assert Listing.from_message(reply.listing) == LISTING
