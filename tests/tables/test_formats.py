@@ -8,6 +8,7 @@ import pickle
 import tarfile
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pyarrow
 import pytest
@@ -93,6 +94,15 @@ def test_an_unnamed_stored_index_is_no_column():
     frame = pd.DataFrame({"p": [1, 3, 5]}, index=[7, 2, 4])
     assert table_of(frame.to_parquet()).names == open_table(pyarrow.table(frame)).names == ("p",)
     assert table_of(frame.rename_axis("id").to_parquet()).names == ("p", "id")
+
+
+@pytest.mark.parametrize("codes", [[3, 0, 3, 1, 1], [0, 0], [-1, 2, 2], [127, 5, 127], [*range(127, -1, -1)]])
+@pytest.mark.parametrize("dtype", ["int8", "int64", ">i4"])
+def test_an_arrays_distinct_codes_lead_back_to_its_cells(codes, dtype):
+    [batch] = open_table(np.array([codes, codes], dtype).T, columns=["p", "q"]).batches()
+    values, places = batch.distinct("p")
+    assert values == sorted(set(codes))
+    assert [values[place] for place in places] == codes
 
 
 def test_a_placeholder_for_a_formulas_result_is_never_read():

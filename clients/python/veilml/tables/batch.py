@@ -129,7 +129,7 @@ class Batch:
         if len(column) == 1:
             return [plain(column[0])], np.zeros(1, np.intp)
         if isinstance(column, np.ndarray):
-            numbers, codes = np.unique(column, return_inverse=True)
+            numbers, codes = _unique(column)
             return list(map(plain, numbers.tolist())), codes
         try:
             spellings, codes = factorise(column)
@@ -262,3 +262,12 @@ def flat_batch(table: Origin, lines: Sequence[int], cells: list[Any]) -> Batch:
     """A batch of cells that are listed row after row."""
     width = len(table.names)
     return Batch(table, lines, lambda position: cells[position::width])
+
+
+def _unique(column: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
+    """The sorted distinct values, and each row's index among them. Small codes are counted, not sorted."""
+    column = np.ascontiguousarray(column)
+    if column.dtype.kind == "i" and len(column) and column.min() >= 0 and column.max() < len(column):
+        is_present = np.bincount(column) > 0
+        return np.flatnonzero(is_present), (np.cumsum(is_present) - 1).take(column)
+    return np.unique(column, return_inverse=True)
