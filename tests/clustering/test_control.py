@@ -1,6 +1,8 @@
 """The audit log, deleting, copying, the time left, and fair places."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -13,7 +15,10 @@ from tests.servers import eventually
 from veilml import Reason
 from veilml.clustering.proposal import make_terms
 from veilml.clustering.status import Job
+from veilml_core.clustering.setting import Setting
 from veilml_protos import clustering_pb2 as pb
+from veilml_services.runner.jobs.job import Workspace
+from veilml_services.runner.jobs.kmeans import KMeansJob
 from veilml_services.store.jobs import scheduling
 
 QUICK = {"init": [[1, 1], [9, 9]], "max_iter": 1}
@@ -137,3 +142,21 @@ def test_who_makes_way(rows, displaced):
 def test_a_free_place_goes_to_the_account_with_the_fewest():
     rows = job_row("a1", ran=1), job_row("a2", waited=9), job_row("b1", waited=2), job_row("c1", waited=3)
     assert schedule_of(*rows).leasable() == ["c1", "b1", "a2"]
+
+
+def test_a_job_that_waits_for_its_peer_holds_up_no_other():
+    """Two servers may start two jobs in opposite orders."""
+    both_waiting, setting = threading.Barrier(2, timeout=20), Setting(rows=4, columns=1, n_clusters=1)
+
+    def open_shards(*_):
+        both_waiting.wait()
+        raise InterruptedError
+
+    def start(_):
+        terms, table = SimpleNamespace(setting=lambda rows: setting), SimpleNamespace(rows=4)
+        job = KMeansJob(Workspace(terms, SimpleNamespace(start=bytes(8)), None, table, open_shards))
+        with pytest.raises(InterruptedError):
+            next(job.steps(None))
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(start, range(2)))

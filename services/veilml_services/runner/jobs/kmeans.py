@@ -1,7 +1,6 @@
 """k-means as a kind of job, which also makes a hierarchy's leaves."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -20,12 +19,14 @@ class KMeansJob:
         self._workspace = workspace
         self._setting = workspace.terms.setting(workspace.table.rows)
         self._state: Checkpoint | None = None
+        self._lloyd: Lloyd | None = None
 
     def validate(self) -> None:
         check_row_ids(self._workspace.peers, self._workspace.lease.row_ids)
 
     def steps(self, saved: bytes | None) -> Iterator[bytes]:
         self._state = START if saved is None else decode_checkpoint(saved, self._setting)
+        self._lloyd = self._open()
         for state in self._lloyd.steps(self._state):
             self._state = state
             yield encode_checkpoint(state, self._setting)
@@ -40,11 +41,10 @@ class KMeansJob:
         return Stage(JOB_PHASE_ITERATING, state.finished_runs + 1, state.run.iteration)
 
     def finish(self) -> None:
-        assert self._state
+        assert self._state and self._lloyd
         self._workspace.table.save_summary(summary_piece(self._lloyd.finish(self._state)))
 
-    @cached_property
-    def _lloyd(self) -> Lloyd:
+    def _open(self) -> Lloyd:
         workspace, setting = self._workspace, self._setting
         start = np.frombuffer(workspace.lease.start, "<u8").reshape(setting.n_clusters, -1)
         shards = workspace.open_shards(setting, workspace.table)
