@@ -1,4 +1,4 @@
-"""State that the last release really wrote, opened by today's services: where it lies, and from backups."""
+"""State that each release really wrote, opened by today's services: where it lies, and from backups."""
 
 import json
 import os
@@ -13,9 +13,9 @@ import veilml
 from tests.servers import PostgreSQL
 from veilml.local.pair import NAMES, LocalPair
 
-RELEASE = "874802f"
+RELEASES = {"0.1.0": "874802f", "0.2.0": "3ce7782"}
 ROOT = Path(__file__).parents[2]
-SOURCE_FOLDERS = ("protos/python", "core", "services", "clients/python")
+SOURCE_FOLDERS = ("protos/python", "common", "core", "services", "clients/python")
 
 
 def run(*command, **options):
@@ -25,8 +25,9 @@ def run(*command, **options):
 
 
 class Release:
-    def __init__(self, folder):
-        run("tar", "-x", input=run("git", "archive", RELEASE, *SOURCE_FOLDERS, cwd=ROOT), cwd=folder)
+    def __init__(self, version, folder):
+        self.version = version
+        run("tar", "-x", input=run("git", "archive", RELEASES[version], cwd=ROOT), cwd=folder)
         self._path = os.pathsep.join(str(folder / name) for name in SOURCE_FOLDERS)
 
     def run(self, action, folder, *arguments):
@@ -64,9 +65,9 @@ def postgresql():
         yield server
 
 
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    return Release(tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request, tmp_path_factory):
+    return Release(request.param, tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="session")

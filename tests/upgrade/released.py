@@ -1,4 +1,4 @@
-"""What users do with release 0.1.0. This script runs on that release's code, never on today's.
+"""What users do with an earlier release. This script runs on that release's code, never on today's.
 
 `write FOLDER URL` leaves all that the release can store in FOLDER, and in the PostgreSQL database at URL.
 `classify FOLDER` is a client of that release, calling whatever services now run on that state.
@@ -51,14 +51,20 @@ def train_models(folder):
 
 
 def start_pair(folder, url):
-    from veilml.clustering.local import LocalPair
+    try:
+        from veilml.local.pair import LocalPair
+    except ImportError:  # where 0.1.0 had it
+        from veilml.clustering.local import LocalPair
 
     class Pair(LocalPair):
         def _peer(self):
             super()._peer()
             self.stacks[1].processes["model-store"].environment["VEILML_DATABASE_URL"] = url
 
-    return Pair(folder / "state", 1, None)
+    pair = Pair(folder / "state", 1, None)
+    if hasattr(pair, "start"):  # 0.1.0 started by itself
+        pair.start()
+    return pair
 
 
 def fill_catalogue(folder, side, stack, alice, bob):

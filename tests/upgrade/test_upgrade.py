@@ -49,10 +49,10 @@ def test_passwords_invitations_and_revocations_hold(upgraded, side):
 
 
 @on_both_sides
-def test_old_accounts_logins_and_grants_gain_what_is_new(upgraded, side):
+def test_old_accounts_logins_and_grants_gain_what_is_new(upgraded, release, side):
     with upgraded.connect(side, "alice") as alice, upgraded.connect(side, "bob") as bob:
         (login,) = [login for login in bob.logins() if login.current]
-        assert (login.created, login.method) == (None, "password")
+        assert (login.created is None, login.method) == (release.version == "0.1.0", "password")
         assert bob.create_key("backend").secret
         assert all(model.listed for model in bob.models())
         (old,) = [grant for grant in alice.grants("spam") if grant.user == "bob"]

@@ -1,6 +1,6 @@
 .PHONY: test-upgrade test-lowest
 
-# Needs the repository's history, from which it takes the last release.
+# Needs the repository's history, from which it takes the earlier releases.
 test-upgrade: $(VENV) servers
 	$(PYTEST) tests/upgrade $(ARGS)
 
