@@ -1,5 +1,5 @@
-# One image for all the services. From the repository's root: docker build -f deploy/Dockerfile -t veilml:0.2.0 .
-# For Ray's nodes and the runners that use them: --build-arg EXTRA=ray -t veilml-ray:0.2.0
+# One image for all the services. From the repository's root: docker build -f deploy/Dockerfile -t veilml:0.3.0 .
+# For Ray's nodes and the runners that use them: --build-arg EXTRA=ray -t veilml-ray:0.3.0
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 RUN python -m venv --without-pip /opt/veilml
@@ -9,7 +9,7 @@ COPY . .
 RUN python -m pip wheel --no-deps --wheel-dir /wheels .
 RUN python -m pip --python /opt/veilml/bin/python install --no-deps /wheels/*.whl
 # Numba compiles for this machine's processor. On another model, a container compiles again at first use.
-RUN /opt/veilml/bin/python -I -c "import veilml_core.ot.silent_kernels"
+RUN /opt/veilml/bin/python -I -c "import veilml_core.ot.silent.kernels"
 ARG EXTRA=
 RUN [ -z "$EXTRA" ] || python -m pip --python /opt/veilml/bin/python install --only-binary :all: --no-deps -r "requirements/$EXTRA.txt"
 

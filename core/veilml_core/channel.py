@@ -16,7 +16,7 @@ class Channel(Protocol):
     """An ordered stream of bytes in each direction between the two sides."""
 
     def send(self, data: bytes) -> None:
-        """Queue bytes. They leave at the next `flush` or `receive` at the latest."""
+        """Queue bytes. They leave at the next `flush`, or when `receive` has to wait, at the latest."""
 
     def flush(self) -> None: ...
 

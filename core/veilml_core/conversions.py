@@ -16,6 +16,7 @@ def _times_choosers_bit(party: Party, target: Ring, bits: Bits, values: Elements
         pairs = party.offer_pairs((1, *bits.shape))
         share, message = lookup.offer(party.own_hash, pairs, target, values[None, None])
         party.send(message)
+        party.flush()  # so that the chooser does not wait for this side's next step
         return share[0]
     keys = party.choose(bits[None])
     return lookup.pick(party.their_hash, keys, bits, target, (2, 1), party.receive)[0]

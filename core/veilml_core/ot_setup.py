@@ -1,5 +1,6 @@
 """From nothing to the two ends of an OT extension: by messages for calls, or over a channel for streams."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from veilml_core.channel import Channel
@@ -46,7 +47,7 @@ def resume_sender(session: bytes, state: bytes, trees: bytes) -> tuple[SoftSpoke
     return sender, _READY + delta.export_secret() + sender.seeds.tobytes()
 
 
-def start_ot(channel: Channel, session: bytes, first: bool) -> OtKeys:
+def start_ot(channel: Channel, session: bytes, first: bool, mapper: Mapper = serial_map) -> OtKeys:
     """Base OTs over a channel, for one direction: the first side ends as the sender."""
     if first:
         reply, state = answer_setup(session, bytes(channel.receive(base.POINT)))
@@ -55,20 +56,26 @@ def start_ot(channel: Channel, session: bytes, first: bool) -> OtKeys:
         return OtKeys(session, sender=sender)
     setup = ReceiverSetup()
     channel.send(setup.point)
-    receiver = setup.finish(session, bytes(channel.receive(base.REPLY_SIZE)))
+    receiver = setup.finish(session, bytes(channel.receive(base.REPLY_SIZE)), mapper)
     channel.send(receiver.trees)
     return OtKeys(session, receiver=receiver)
 
 
-def reverse_ot(channel: Channel, keys: OtKeys) -> OtKeys:
-    """Keys for both directions from those for one: 128 extended OTs serve as the other way's base OTs."""
+def reverse_ot(channel: Channel, keys: OtKeys, meanwhile: Callable[[], None] = lambda: None) -> OtKeys:
+    """Keys for both directions from those for one: 128 extended OTs serve as the other way's base OTs.
+
+    Each side calls `meanwhile` after its own message, so what the chooser sends there takes no round trip.
+    """
     party, session = Party(channel, keys, holds=keys.sender is not None), keys.session + b"/reverse"
     if party.holds:
         receiver = SoftSpokenReceiver(session, party.own_hash.hash_pairs(party.offer_pairs((base.COUNT,))))
         party.send(receiver.trees)
+        meanwhile()
         return replace(keys, receiver=receiver)
     delta = Delta.generate()
     chosen = party.choose(delta.columns())
+    party.flush()
+    meanwhile()
     base_keys = party.their_hash.hash(chosen)
     return replace(
         keys, sender=SoftSpokenSender.from_base(session, delta, base_keys, party.receive(TREES_SIZE))

@@ -1,6 +1,7 @@
 """One side of a lane: its channel, its hashes, and OTs in both directions, extended as they run out."""
 
 import os
+import weakref
 from collections.abc import Callable
 from math import prod
 
@@ -10,6 +11,7 @@ from veilml_core.channel import Channel
 from veilml_core.garbling.gates import Evaluator, Garbler, Gates, Wires, share_of
 from veilml_core.ot.delta import Delta
 from veilml_core.ot.interface import OtKeys
+from veilml_core.ot.one_of_eight import OneOfEight
 from veilml_core.ot.pools import ChooserPool, HolderPool, pack_bits, packed_size, unpack_bits
 from veilml_core.ring import Bits, Buffer
 from veilml_core.symmetric import BLOCK, Blocks, Hasher
@@ -32,6 +34,7 @@ class Party:
         self.own_hash = Hasher(hash_key)
         channel.send(hash_key)
         self._their_hash: Hasher | None = None
+        self._one_of_eight: OneOfEight | None = None
         no_keys = np.empty((0, 2), np.uint64)
         self._choosing = ChooserPool(no_keys, np.empty(0, np.uint8))
         self._holding = HolderPool(no_keys, keys.sender.delta if keys.sender else Delta.generate())
@@ -47,10 +50,16 @@ class Party:
         return self._holding.delta
 
     @property
-    def has_silent_ots(self) -> bool:
-        """Whether those from the holder to the chooser are."""
-        end = self.keys.sender if self.holds else self.keys.receiver
-        return end is not None and end.is_silent
+    def holders_hash(self) -> Hasher:
+        return self.own_hash if self.holds else self.their_hash
+
+    @property
+    def one_of_eight(self) -> OneOfEight:
+        # Not a `cached_property`: in Python 3.11 all instances share its lock, and this waits for the peer.
+        if self._one_of_eight is None:
+            # Weakly, or the cycle would keep a finished lane's large arrays until the next collection.
+            self._one_of_eight = self.keys.end(self.holds).one_of_eight(weakref.proxy(self))
+        return self._one_of_eight
 
     def receive(self, size: int) -> Buffer:
         _ = self.their_hash  # its key leads the stream
@@ -81,14 +90,19 @@ class Party:
         (self.holding_pool if self.holds else self.choosing_pool)(count)
 
     def prepare_both_ways(self, count: int) -> None:
-        """Call this before both sides `choose` at once.
+        """Call this before both sides `choose` at once, since a chooser may have to hear from the sender.
 
-        A chooser may have to hear from the sender to make its OTs, so the directions then take turns.
+        For silent OTs the sender speaks, and for plain ones the receiver. Each side speaks before it listens.
         """
-        if any(end and end.is_silent for end in (self.keys.sender, self.keys.receiver)):
-            pools = [self.holding_pool, self.choosing_pool]
-            for fill in pools if self.holds else reversed(pools):
-                fill(count)
+        sender, receiver = self.keys.sender, self.keys.receiver
+        if not (count and sender and receiver and (sender.is_silent or receiver.is_silent)):
+            return
+        for end in (sender, receiver) if self.holds else (receiver, sender):
+            end.start(self)
+        if sender.is_silent:
+            self.holding_pool(count)
+        self.choosing_pool(count)
+        self.holding_pool(count)
 
     def choose(self, bits: Bits) -> Blocks:
         """The key that each bit chooses. The other side sees only the bits xor the OTs' random choices."""

@@ -91,7 +91,7 @@ class Hasher:
     """
 
     def __init__(self, key: Buffer) -> None:
-        self.permute = Permutation(key)
+        self.key, self.permute = bytes(key), Permutation(key)
         self._words = 0
 
     def tweaks(self, words: int, skip: int = 0) -> Blocks:

@@ -1,15 +1,21 @@
+import gc
+import weakref
+from unittest import mock
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tests.core.two_parties import both, split, split_bits
+from veilml_core import bit_lookup, carry_chain, sign
 from veilml_core.best_of_k import Route, best_of_k, choose_route
 from veilml_core.cost import Network
 from veilml_core.garbling import argmax, arithmetic
 from veilml_core.garbling.gates import Plain
 from veilml_core.ring import ring
-from veilml_core.shares import is_negative, times_bit
+from veilml_core.shares import times_bit
+from veilml_core.sign import is_negative
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
@@ -77,12 +83,14 @@ def test_every_route_finds_the_first_best(candidates):
         assert (number_of(first ^ second) == winners).all()
 
 
-@given(seeds, st.integers(1, 20), st.sampled_from(Route))
-def test_one_hot_tags(rng, candidates, route):
+@given(seeds, st.integers(1, 20), st.sampled_from(Route), st.booleans())
+def test_one_hot_tags(rng, candidates, route, silent):
     scores, winners = hard_scores(rng, candidates, 34, 30)
     tags = np.eye(candidates, dtype=np.uint8)
     first, second = both(
-        lambda party, own: best_of_k(party, ring(34), own, tags, route), split(ring(34), scores, rng)
+        lambda party, own: best_of_k(party, ring(34), own, tags, route),
+        split(ring(34), scores, rng),
+        silent=silent,
     )
     assert (first ^ second == tags[:, winners]).all()
 
@@ -95,6 +103,44 @@ def test_sign_follows_the_longest_carries(width):
     first, second = both(lambda party, own: is_negative(party, ring(width), own), shares)
     assert (first ^ second == (values < 0)).all()
     assert 0.3 < first.mean() < 0.7
+
+
+@given(seeds, st.integers(2, 128), st.integers(1, 64), st.booleans())
+def test_every_cut_of_a_sign_into_runs_gives_the_top_bit(rng, width, count, silent):
+    runs, half = sign.Runs(width, min(count, width // 2)), 1 << width - 1
+    assume(max(runs.lengths) <= carry_chain.MOST_DIGITS)
+    powers = [1 << int(place) for place in rng.integers(width - 1, size=20)]
+    values = np.array([0, -1, half - 1, -half, *powers, *(-power for power in powers)], object)
+    shares = split(ring(width), values, rng)
+    with mock.patch.object(sign, "sign_runs", return_value=runs):
+        first, second = both(lambda party, own: is_negative(party, ring(width), own), shares, silent=silent)
+    assert (first ^ second == (values < 0)).all()
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_lookup_longer_than_its_pads_is_refused(silent):
+    bits, table = np.zeros((2, 3, 5), np.uint8), np.zeros((17, 8), np.uint8)
+    with pytest.raises(ValueError, match="at most 16 lines"):
+        both(lambda party, own: bit_lookup.of_shared_bits(party, own, table), bits, silent=silent)
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_finished_lane_is_freed_without_the_collector(silent):
+    def side(party):
+        is_negative(party, ring(22), np.zeros(5, np.uint32))
+        return weakref.ref(party)
+
+    gc.disable()
+    try:
+        assert [party() for party in both(side, silent=silent)] == [None, None]
+    finally:
+        gc.enable()
+
+
+def test_few_signs_take_one_round_trip_and_many_take_fewer_bytes():
+    few, many = sign.sign_runs(28, 100), sign.sign_runs(28, 100_000)
+    assert (few.lengths, few.table_bytes) == ([9], 81)
+    assert many.count > 1 and many.table_bytes < few.table_bytes / 2
 
 
 @given(seeds, st.sampled_from([20, 64, 128]))
@@ -111,5 +157,5 @@ def test_times_bit(rng, width):
 
 def test_a_slow_link_keeps_the_garbled_route_longer():
     near, far = Network(), Network(0.04)
-    assert choose_route(3, 22, 1, near) is choose_route(3, 22, 300, far) is Route.GARBLED
-    assert choose_route(3, 22, 300, near) is choose_route(3, 22, 10_000, far) is Route.LOOKUPS
+    assert choose_route(3, 22, 1, near) is choose_route(5, 22, 100, far) is Route.GARBLED
+    assert choose_route(5, 22, 100, near) is choose_route(5, 22, 10_000, far) is Route.LOOKUPS

@@ -105,7 +105,9 @@ def test_a_sparse_call_gives_the_integer_models_answer_on_ties_too(shape, count,
 
 
 @pytest.mark.parametrize("method", Method)
-@pytest.mark.parametrize("shape", [Shape(2, 30, (4,), (9,)), Shape(5, 41, (3, 3), (11, 2))])
+@pytest.mark.parametrize(
+    "shape", [Shape(2, 30, (4,), (9,)), Shape(3, 22, (4, 4)), Shape(5, 41, (3, 3), (11, 2))]
+)
 def test_every_method_streams_the_integer_models_answer_over_silent_ots(method, shape):
     rng = np.random.default_rng(0)
     table, rows = np.sign(random_table(shape, rng, steps=2)), random_rows(shape, 203, rng)

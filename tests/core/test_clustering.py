@@ -6,16 +6,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.core.integer_kmeans import integer_kmeans, nearest
-from tests.core.two_parties import both
+from tests.core.two_parties import both, converse
 from tests.core.two_servers import blobs, cluster, number, on_both, opened, tables_of
 from veilml_core.best_of_k import Route
 from veilml_core.clustering import finishing
 from veilml_core.clustering.grid import Grid, split
 from veilml_core.clustering.highest import round_robin
 from veilml_core.clustering.lloyd import Lloyd
+from veilml_core.clustering.peers import Peers
 from veilml_core.clustering.setting import MAX_ROWS, ProductRoute, Setting
 from veilml_core.clustering.shards import LocalShards, shard_spans
+from veilml_core.cost import Network
 from veilml_core.errors import InputError, Reason, VeilError
+from veilml_core.ot_setup import start_ot
 from veilml_core.products import Factors
 from veilml_core.ring import ring
 from veilml_protos.checkpoint_pb2 import KMeansCheckpoint
@@ -232,3 +235,12 @@ def test_the_grid_keeps_every_column_accurate_or_says_why_not():
     for row in ([1e9 - 1, 0.0], [1e9, np.nan]):
         with pytest.raises(InputError):
             grid.encode(np.array([row]))
+
+
+def test_servers_of_two_protocol_versions_fail_before_any_work():
+    def older(link):
+        return link.run(partial(start_ot, session=b"job", first=False))
+
+    with pytest.raises(VeilError) as caught:
+        converse(lambda link: Peers(link, b"job", True, Network()), older)
+    assert caught.value.reason is Reason.INCONSISTENT_OT

@@ -60,6 +60,20 @@ def test_a_lane_starts_only_after_the_one_whose_place_it_takes_has_ended():
     assert ended == set(range(20))
 
 
+def test_a_reply_to_what_has_already_arrived_leaves_in_one_frame():
+    def ask(channel):
+        channel.send(b"ab")
+        return bytes(channel.receive(2))
+
+    def answer(channel):
+        for _ in range(2):
+            channel.send(bytes(channel.receive(1)).upper())
+
+    log = []
+    assert converse(lambda link: link.run(ask), lambda link: link.run(answer), log)[0] == b"AB"
+    assert [data for _, _, data in log] == [b"ab", b"AB"]
+
+
 def test_frames_reach_their_own_lane_whatever_their_order():
     link = silent_link()
     for lane, data in [(1, b"b"), (0, b"a"), (1, b"B"), (0, b"A")]:

@@ -9,7 +9,7 @@ import pytest
 
 from tests.core.test_lattice import integers_of, limbs_from
 from tests.core.two_parties import both, ot_keys, random_elements
-from veilml_core import bit_lookup, shares
+from veilml_core import bit_lookup, carry_chain, shares, sign
 from veilml_core.channel import Reader
 from veilml_core.garbling import argmax
 from veilml_core.garbling.gates import Evaluator, Plain, share_of
@@ -21,7 +21,7 @@ from veilml_core.ring import Ring, ring
 from veilml_core.symmetric import random_bits
 
 COUNT = 3000
-WIDTHS = [20, 21, 22, 23, 24, 66]  # every width modulo 5, and a wide one
+WIDTHS = [20, 21, 22, 23, 24, 66]  # every width modulo 3, on and off a byte's border, and a wide one
 
 
 def bits_of(values, width=None):
@@ -50,27 +50,76 @@ def spy(monkeypatch, owner, name):
     return calls
 
 
+def entries_by_distance(message, positions, lines):
+    """[entry, line, instance]: the chooser's own entry, and then the seven that it must not read."""
+    own_positions = positions.repeat(lines, axis=0)
+    return np.array([message >> (own_positions ^ distance) & 1 for distance in range(8)])
+
+
+def assert_only_the_own_entry_is_readable(entries, secrets):
+    own, others = entries[0], entries[1:]
+    for view in (others, others ^ own, others[1:] ^ others[:-1]):
+        assert_unrelated(view.reshape(-1, own.shape[1]), secrets)
+
+
+def carries_after_each_digit(holders, choosers, carries_in):
+    carry, after = 0, []
+    for place, (mine, theirs) in enumerate(zip(holders, choosers, strict=True)):
+        if carries_in and not place:
+            carry = (mine // 2 + theirs // 2 + (mine ^ theirs) % 2) // 4
+        else:
+            carry = (mine + theirs + carry) // 8
+        after.append(carry)
+    return np.array(after)
+
+
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("silent", [False, True])
 def test_a_sign_shows_each_side_only_its_share(width, silent, monkeypatch):
     integers, rng = ring(width), np.random.default_rng(width)
     holders, choosers = random_elements(integers, (2, COUNT), rng)
+    monkeypatch.setattr(sign, "sign_runs", lambda width, _: sign.Runs(width, width // 11))
     offered, decrypted = spy(monkeypatch, bit_lookup, "offer"), spy(monkeypatch, bit_lookup, "decrypt")
     flips = spy(monkeypatch, Party, "receive_bits")
-    both(lambda party, own: shares.is_negative(party, integers, own), (holders, choosers), silent=silent)
+    both(lambda party, own: sign.is_negative(party, integers, own), (holders, choosers), silent=silent)
 
-    for (_, share), ((_, indexes, depth, _), (words, positions)), (_, flipped) in zip(
-        offered, decrypted, flips, strict=True
-    ):
-        word = (words >> (positions ^ np.arange(64, dtype=np.uint8)[:, None])).astype(np.uint8) & 1
-        output, others = word[0], word[1:]
-        secrets = [bits_of(holders, width), output ^ share]  # the holder's value, and the true carry
-        assert_unrelated(output[None], secrets)
-        # An unused entry may be plainly empty, which shows nothing either.
-        others = others[others.any(axis=1)]
-        assert_unrelated(others, [*secrets, share, output])
-        assert_unrelated(others ^ output, [*secrets, share])
-        assert_unrelated(flipped, [bits_of(indexes, depth), bits_of(choosers, width)])
+    assert len(offered) == width // 11
+    for run, (holder, chooser, (_, flipped)) in enumerate(zip(offered, decrypted, flips, strict=True)):
+        (_, holders_digits, lines), (_, choosers_digits, _), view = holder[0], *chooser
+        carries = carries_after_each_digit(holders_digits, choosers_digits, run > 0)
+        passes_a_carry_on = holders_digits + choosers_digits == 7
+        secrets = [bits_of(holders, width), carries, carries[1:] ^ carries[:-1], passes_a_carry_on]
+        entries = entries_by_distance(*view, lines)
+        assert_only_the_own_entry_is_readable(entries, secrets)
+        assert_unrelated(flipped.reshape(-1, COUNT), [bits_of(choosers_digits, 3), bits_of(choosers, width)])
+
+        # Its own entries hold a label for each colour. It tries its one key on both.
+        ((label,), *tables) = carry_chain.tables_in(entries[0], len(lines))
+        labels, wrong_labels = [label], []
+        for table in tables:
+            opened = table ^ label[1:]
+            label, wrong_label = np.where(label[0], opened[::-1], opened)
+            labels.append(label)
+            wrong_labels += [wrong_label, wrong_label ^ label, wrong_label ^ labels[-2][1:]]
+        colours = np.array([label[0] for label in labels])
+        assert_unrelated(np.vstack([*labels, *wrong_labels, colours[1:] ^ colours[:-1]]), secrets)
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_lookup_at_shared_bits_shows_neither_the_bits_nor_the_answer(silent, monkeypatch):
+    bits, table = (
+        random_bits(2, 3, COUNT),
+        np.array([[0, 1, 0, 1, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1, 1, 1]], np.uint8),
+    )
+    decrypted, flips = spy(monkeypatch, bit_lookup, "decrypt"), spy(monkeypatch, Party, "receive_bits")
+    outputs = both(lambda party, own: bit_lookup.of_shared_bits(party, own, table), bits, silent=silent)
+
+    answers = table[:, [1, 2, 4] @ (bits[0] ^ bits[1])]
+    assert (outputs[0] ^ outputs[1] == answers).all()
+    secrets, entries = [bits[0], bits[0] ^ bits[1], answers], entries_by_distance(*decrypted[0][1], [2])
+    assert_only_the_own_entry_is_readable(entries, secrets)
+    assert_unrelated(np.vstack([entries[0], entries[0, 0] ^ entries[0, 1]]), secrets)
+    assert_unrelated(flips[0][1][:, 0], [bits[1]])
 
 
 def lookups_view(monkeypatch):

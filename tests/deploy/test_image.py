@@ -27,7 +27,7 @@ def test_every_module_of_the_services_imports(image):
 
 def test_its_kernels_need_no_compiling_and_no_writable_root(image, tmp_path):
     environment = image.environment | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    log = run(image.python, "-I", "-c", "import veilml_core.ot.silent_kernels", env=environment)
+    log = run(image.python, "-I", "-c", "import veilml_core.ot.silent.kernels", env=environment)
     assert f"data loaded from '{tmp_path}" in log and "saved" not in log
 
 

@@ -21,11 +21,13 @@ from veilml.model.model import Model
 from veilml.schema.choices import Category
 from veilml.schema.source import Source
 from veilml.token import Token
+from veilml_common.transport.schedules import schedule_to_message
 from veilml_common.transport.status import from_rpc_error
 from veilml_core.errors import Reason, VeilError
 from veilml_core.sealed_model import open_table, session_mask
 from veilml_core.symmetric import BLOCK
 from veilml_protos import classification_pb2 as pb
+from veilml_protos.classification_pb2 import Schedule
 from veilml_protos.model_store_pb2 import PreparePublishResponse
 from veilml_protos.runner_state_pb2 import SessionState
 from veilml_protos.store_internal_pb2 import ReadModelRequest
@@ -169,6 +171,17 @@ def test_services_and_clients_that_would_bind_different_masks_refuse_each_other(
     monkeypatch.setattr(published.owner.connection.store, "PreparePublish", lambda *_, **__: old_reply)
     with refused(Reason.UNSUPPORTED_VERSION):
         published.owner.publish(published.model, "other")
+
+
+def test_the_streams_of_two_releases_refuse_each_other(published, monkeypatch):
+    def as_release_0_2(schedule):
+        assert not schedule_to_message(schedule).method  # which that release's runner refuses
+        return Schedule(method=schedule.method, lanes=schedule.lanes, chunks=schedule.chunks)
+
+    monkeypatch.setattr("veilml.session.schedule_to_message", as_release_0_2)
+    classifier = published.owner.classifier(published.token, route="lookups")
+    with classifier, refused(Reason.UNSUPPORTED_VERSION):
+        classifier.predict(published.rows[:2])
 
 
 def cheat(session, place=0):

@@ -18,8 +18,9 @@ from veilml_core.lattice.fft import Spectrum
 from veilml_core.lattice.rlwe import Secret, receive_limbs
 from veilml_core.lattice.rounding import round_shares
 from veilml_core.ot.interface import OtKeys
+from veilml_core.ot.naor_pinkas import FromThreeOts
 from veilml_core.ot.pools import ChooserPool, pack_bits
-from veilml_core.ot.silent import SilentReceiver
+from veilml_core.ot.silent.ends import SilentReceiver
 from veilml_core.party import Party
 from veilml_core.ring import ring
 from veilml_core.shape import Rows, Shape
@@ -33,13 +34,13 @@ def named_stream(seed, name):
 class Script:
     """A channel and an OT receiver whose other end is the streams "runner" and "ots".
 
-    Each OT takes a block as its key, and that block's lowest bit as its random choice.
+    Each OT takes a block as its key, and that block's lowest bit as its random choice. Silent OTs are seeded
+    by those.
     """
 
-    idle = nullcontext
+    idle, is_silent, one_of_eight = nullcontext, False, FromThreeOts
 
-    def __init__(self, seed, silent=False):
-        self.is_silent = silent
+    def __init__(self, seed):
         self._runner, self._ots, self.sent = named_stream(seed, "runner"), named_stream(seed, "ots"), b""
 
     def send(self, data):
@@ -55,9 +56,9 @@ class Script:
         keys = self._ots.read((count, 2), np.dtype(np.uint64)).copy()
         return ChooserPool(keys, keys[:, 0].astype(np.uint8) & 1)
 
-    def party(self):
+    def party(self, silent=False):
         """After its own hash key, which these layers do not use."""
-        party = Party(self, OtKeys(b"", receiver=self), holds=False)
+        party = Party(self, OtKeys(b"", receiver=SilentReceiver(self) if silent else self), holds=False)
         self.sent = b""
         return party
 
@@ -115,12 +116,27 @@ def silent_ots(seed, count):
     return {"first": keys[0].tobytes().hex(), "keys": digest("vector", keys.tobytes()).hex()}
 
 
-def best_of_two(seed, width, rows, silent):
-    """The signs of the user's shares "scores"."""
-    script = Script(seed, silent)
-    scores = values_from(seed, "scores", width, 1, rows)
-    share = best_of_k(script.party(), ring(width), scores, index_tags(2), Route.LOOKUPS)
-    return {"sent": digest("vector", script.sent).hex(), "index_share": pack_bits(share).hex()}
+def silent_lookups(seed, count):
+    """The first folded keys of a lane, as positions and as pads [key][byte]."""
+    party = Script(seed).party(silent=True)
+    party.one_of_eight.prepare(count)
+    pads, positions = party.one_of_eight.take(count, 16)
+    return {
+        "first": pads[:, 0].tobytes().hex(),
+        "positions": digest("vector", positions.tobytes()).hex(),
+        "pads": digest("vector", pads.T.tobytes()).hex(),
+    }
 
 
-STREAM_LAYERS = [sparse_call, dense_batch, silent_ots, best_of_two]
+def best_of_few(seed, classes, width, rows, silent):
+    """The best of two or three, from the user's shares "scores" [column][row]."""
+    script = Script(seed)
+    scores = values_from(seed, "scores", width, classes - 1, rows)
+    share = best_of_k(script.party(silent), ring(width), scores, index_tags(classes), Route.LOOKUPS)
+    return {
+        "sent": digest("vector", script.sent).hex(),
+        "index_share": digest("vector", pack_bits(share)).hex(),
+    }
+
+
+STREAM_LAYERS = [sparse_call, dense_batch, silent_ots, silent_lookups, best_of_few]

@@ -29,7 +29,7 @@ _FRAME_OVERHEAD = 1 << 10  # so that a flood of tiny frames fills the backlog to
 
 
 class LaneChannel:
-    """One lane's stream of bytes in each direction. Sends are gathered until a `receive` or a megabyte."""
+    """One lane's stream of bytes in each direction. Sends are gathered until a wait or a megabyte."""
 
     def __init__(self, link: "Multiplexer", lane: int) -> None:
         self.lane, self._link, self.idle = lane, link, link.idle
@@ -50,9 +50,9 @@ class LaneChannel:
             self._link.put(self.lane, data)
 
     def receive(self, size: int) -> Buffer:
-        self.flush()
         pieces = []
         while size > len(self._inbox.rest):
+            self.flush()
             if self._inbox.rest:
                 pieces.append(self._inbox.rest)
                 size -= len(self._inbox.rest)
@@ -110,6 +110,9 @@ class Multiplexer:
         running: deque[Future[Result]] = deque()
         try:
             for task in tasks:
+                if lanes == 1:  # on this thread: one that is woken beside two busy ones may wait a while
+                    yield self.run(task)
+                    continue
                 if len(running) == min(lanes, 2 * WORKERS):
                     yield running.popleft().result()
                 running.append(submit(self._run, task, next(self._lanes)))

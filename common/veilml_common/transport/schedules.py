@@ -7,13 +7,13 @@ from veilml_protos import classification_pb2 as pb
 
 
 def schedule_to_message(schedule: Schedule) -> pb.Schedule:
-    method = pb.Schedule.Method.ValueType(schedule.method)
-    return pb.Schedule(method=method, silent=schedule.silent, lanes=schedule.lanes, chunks=schedule.chunks)
+    product = pb.Schedule.Method.ValueType(schedule.method)
+    return pb.Schedule(product=product, silent=schedule.silent, lanes=schedule.lanes, chunks=schedule.chunks)
 
 
 def schedule_from_batch(plan: Plan, batch: pb.Batch) -> Schedule:
     """Raises a VeilError for a schedule that is missing or out of range."""
     message = batch.schedule
-    if message.method not in [method.value for method in Method]:
+    if message.product not in [method.value for method in Method]:
         raise VeilError(Reason.UNSUPPORTED_VERSION, "The runner does not speak this client's kind of stream.")
-    return Schedule(plan, batch.rows, Method(message.method), message.silent, message.lanes, message.chunks)
+    return Schedule(plan, batch.rows, Method(message.product), message.silent, message.lanes, message.chunks)

@@ -15,6 +15,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from veilml_core import best_of_k
 from veilml_core.channel import even_spans
 from veilml_core.classification.product import MOST_CHUNK_BYTES, RunnerShares, UserShares
 from veilml_core.cost import Cost
@@ -69,6 +70,11 @@ class DenseProduct:
     def runner(self, session: bytes, table: Elements) -> RunnerShares:
         return DenseRunner(self, session, table).shares
 
+    def work_ahead(self, party: Party, rows: int) -> None:
+        """The runner makes the later OTs while the user encrypts, and the user while the runner sums."""
+        shape = self.shape
+        best_of_k.work_ahead(party, shape.classes, shape.width, rows, earlier_ots=rows * shape.columns)
+
     def messages(self) -> list[range]:
         """The lines of each message. Line j has the polynomial a_j; a_0 takes the bias's place."""
         return [
@@ -86,19 +92,21 @@ class DenseUser:
     def shares(self, party: Party, rows: Rows) -> Elements:
         """The user sees digests, which hide -M1. The runner sees ciphertexts, which hide the rows."""
         parameters, integers = self._parameters, ring(self._parameters.width)
-        own_scores, noisy_shares = [], []
-        for batch in even_spans(len(rows), parameters.degree):
-            values = line_values(self._product.shape, rows[batch])
-            secret = Secret.ternary(parameters, Stream.random())
-            for ciphertexts in self._encrypt(secret, values):
+        values, batches = line_values(self._product.shape, rows), even_spans(len(rows), parameters.degree)
+        secrets = [Secret.ternary(parameters, Stream.random()) for _ in batches]
+        for secret, batch in zip(secrets, batches, strict=True):
+            for ciphertexts in self._encrypt(secret, values[:, batch]):
                 party.send(limbs.pack(ciphertexts, parameters.modulus_bits))
-            party.flush()
-            own_sums = limbs.weighted_sums(self._weights, limbs.limbs_of(values), parameters.width)
-            own_scores.append(limbs.read_bits(limbs.carry(own_sums, parameters.width), 0, integers))
+        party.flush()
+        self._product.work_ahead(party, len(rows))
+        own_sums = limbs.weighted_sums(self._weights, limbs.limbs_of(values), parameters.width)
+        own_scores = limbs.read_bits(limbs.carry(own_sums, parameters.width), 0, integers)
+        noisy_shares = []
+        for secret, batch in zip(secrets, batches, strict=True):
             digests = receive_limbs(party.receive, parameters, len(self._bias), parameters.degree)
-            noisy_shares.append(secret.share(digests, values.shape[1]))
+            noisy_shares.append(secret.share(digests, batch.stop - batch.start))
         shares = round_shares(party, parameters, np.concatenate(noisy_shares, axis=-1))
-        return integers.add(integers.add(shares, np.concatenate(own_scores, axis=1)), self._bias)
+        return integers.add(integers.add(shares, own_scores), self._bias)
 
     def _encrypt(self, secret: Secret, values: NDArray[np.unsignedinteger]) -> Iterator[Limbs]:
         yield secret.encrypt(self._public(range(1)))
@@ -126,11 +134,14 @@ class DenseRunner:
 
     def shares(self, party: Party, rows: int) -> Elements:
         parameters, noisy_shares = self._parameters, []
-        for batch in even_spans(rows, parameters.degree):
-            blinding = Blinding(parameters, self._product.blinding_bits, len(self._bias))
-            party.send(
-                limbs.pack(blinding.digest(self._public_sums, self._first_public), parameters.modulus_bits)
-            )
+        batches = even_spans(rows, parameters.degree)
+        self._product.work_ahead(party, rows)
+        blindings = [Blinding(parameters, self._product.blinding_bits, len(self._bias)) for _ in batches]
+        for blinding in blindings:
+            digests = blinding.digest(self._public_sums, self._first_public)
+            party.send(limbs.pack(digests, parameters.modulus_bits))
+        party.flush()
+        for blinding, batch in zip(blindings, batches, strict=True):
             first_ciphertext = self._spectrum(receive_limbs(party.receive, parameters, 1, parameters.degree))
             sums = self._sums(
                 receive_limbs(party.receive, parameters, len(lines), batch.stop - batch.start)

@@ -6,7 +6,7 @@ from enum import IntEnum
 from functools import lru_cache, partial
 from typing import TypeVar
 
-from veilml_core.best_of_k import Route, best_of_k, best_of_k_cost
+from veilml_core.best_of_k import Route, best_of_k, best_of_k_cost, selections
 from veilml_core.channel import MOST_LANES, Channel, Link, equal_spans
 from veilml_core.classification.dense import DenseProduct
 from veilml_core.classification.product import Product
@@ -16,7 +16,7 @@ from veilml_core.cost import Cost
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.garbling.argmax import index_tags
 from veilml_core.ot.interface import OtKeys
-from veilml_core.ot.silent import SILENT, SilentReceiver, SilentSender
+from veilml_core.ot.silent import SILENT, silent_keys
 from veilml_core.ot.softspoken import SOFTSPOKEN
 from veilml_core.ot_setup import reverse_ot
 from veilml_core.party import Party
@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 MOST_CHUNK_ROWS = 1 << 14
 MOST_CHUNK_BITS = 1 << 23  # of all the scores in a chunk
 MOST_CHUNKS = 32  # so that a stream ends within seconds, and holds up no restart
-_OPENING = Cost(2e-3, round_trips=1)
+_OPENING = Cost(3e-3, round_trips=1)
 _MESSAGES = Cost(0.6e-3)  # of one round trip
 _REVERSAL = Cost(2e-3, 30_000, round_trips=1.5)
 
@@ -92,7 +92,11 @@ class Schedule:
         work = self.chunk_cost() * self.chunks
         waits = work.round_trips / self.lanes
         total = _OPENING + replace(work, round_trips=waits) + _MESSAGES * (work.round_trips - waits)
-        return total + _REVERSAL * (self.plan.shape.classes > 2) + SILENT.start * (self.lanes * self.silent)
+        return (
+            total
+            + _REVERSAL * bool(selections(self.plan.shape.classes))
+            + SILENT.start * (self.lanes * self.silent)
+        )
 
     def backlog(self) -> int:
         """More bytes than an honest user ever has waiting at the runner."""
@@ -111,24 +115,23 @@ class Schedule:
 
     def _set_up(self, keys: OtKeys, channel: Channel) -> list[OtKeys]:
         """The keys for each of the lanes in flight."""
+        # The user's OTs are never silent: as a silent sender it would have messages to cheat in.
         is_runner = keys.sender is not None
-        if self.plan.shape.classes > 2:  # selecting a winner's score takes OTs from the user too
-            keys = reverse_ot(channel, keys)
+        from_runner = [silent_keys(keys) if self.silent else keys for _ in range(self.lanes)]
+
+        def start_runners_ots() -> None:
+            for own in from_runner:
+                own.end(holds=is_runner).start(channel)
+
+        if not selections(self.plan.shape.classes):
+            start_runners_ots()
+            return from_runner
+        both_ways = reverse_ot(channel, keys, meanwhile=start_runners_ots)
         return [
-            _with_silent_runner(channel, keys, is_runner) if self.silent else keys for _ in range(self.lanes)
+            replace(both_ways, sender=own.sender) if is_runner else replace(both_ways, receiver=own.receiver)
+            for own in from_runner
         ]
 
     def index_share(self, party: Party, scores: Elements) -> Bits:
         """XOR shares [bit, row] of each row's class, from shares of its scores."""
         return best_of_k(party, self.plan.ring, scores, index_tags(self.plan.shape.classes), Route.LOOKUPS)
-
-
-def _with_silent_runner(channel: Channel, keys: OtKeys, is_runner: bool) -> OtKeys:
-    """The user's OTs stay as they are: as a silent sender it would have messages to cheat in."""
-    if is_runner:
-        assert keys.sender
-        (sender := SilentSender(keys.sender)).seed(channel)
-        return replace(keys, sender=sender)
-    assert keys.receiver
-    (receiver := SilentReceiver(keys.receiver)).seed(channel)
-    return replace(keys, receiver=receiver)

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from veilml_core.party import Party
 from veilml_core.products import Words
 from veilml_core.ring import Elements, ring
-from veilml_core.shares import is_negative, times_bit
+from veilml_core.shares import times_bit
+from veilml_core.sign import is_negative
 
 RING = ring(128)  # the squares of 2^27 values of 24 bits pass one word
 TOTALS = 3

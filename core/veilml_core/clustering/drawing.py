@@ -14,7 +14,8 @@ from veilml_core.conversions import from_bits, widen
 from veilml_core.party import Party
 from veilml_core.products import Words
 from veilml_core.ring import Bits, Elements, Ring, ring
-from veilml_core.shares import is_negative, times_bit
+from veilml_core.shares import times_bit
+from veilml_core.sign import is_negative
 from veilml_core.symmetric import random_bits
 
 FRACTION_BITS = 40

@@ -13,7 +13,8 @@ from veilml_core.conversions import widen
 from veilml_core.garbling.gates import Gates, Wires
 from veilml_core.party import Party
 from veilml_core.ring import XOR, Bits, Elements, ring
-from veilml_core.shares import is_negative, times_bit
+from veilml_core.shares import times_bit
+from veilml_core.sign import is_negative
 
 
 def cost(party: Party, setting: Setting, centroids: Bits, tallies: Tallies) -> Elements:

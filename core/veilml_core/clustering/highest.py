@@ -10,9 +10,10 @@ from veilml_core.clustering.circuits import Pair, compute, xored
 from veilml_core.cost import Cost, Network
 from veilml_core.garbling.argmax import duels, winners_of_duels, with_first
 from veilml_core.garbling.gates import AND_SIZE, Gates, Wires
+from veilml_core.ot.softspoken import SOFTSPOKEN
 from veilml_core.party import Party
 from veilml_core.ring import Bits, Elements, Ring
-from veilml_core.shares import is_negative, sign_ots
+from veilml_core.sign import is_negative, sign_cost
 
 CHUNK_OTS = 1 << 22  # bounds the memory of one call
 _BYTES_LIKE_AN_OT = 4  # a garbled row takes some four times its bytes on the wire in memory
@@ -42,14 +43,14 @@ def round_robin(party: Party, ring: Ring, scores: Elements) -> Bits:
     scores = with_first(scores)
     first, second, _ = duels(len(scores))
     leads = ring.subtract(scores[first], scores[second])
-    party.prepare(leads.size * (sign_ots(ring.width) + 1))  # the circuit's OTs too, in the same extension
     second_wins = is_negative(party, ring, leads)
     return compute(party, partial(_unbeaten, len(scores)), second_wins)[0]
 
 
 def round_robin_cost(candidates: int, width: int, rows: int) -> Cost:
-    signs = best_of_k_cost(2, width, rows * candidates * (candidates - 1) // 2, Route.LOOKUPS)
-    return signs + Cost(0.3e-3) + Cost(200e-9, AND_SIZE) * (rows * candidates * (candidates - 2))
+    signs = sign_cost(width, rows * candidates * (candidates - 1) // 2, SOFTSPOKEN)
+    gates = Cost(200e-9, AND_SIZE) * (rows * candidates * (candidates - 2))
+    return signs + gates + Cost(0.6e-3, round_trips=1)
 
 
 def _unbeaten(candidates: int, gates: Gates, second_wins: Pair) -> list[Wires]:

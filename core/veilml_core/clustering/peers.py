@@ -6,24 +6,31 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from veilml_core.channel import MOST_LANES, Channel, Link
 from veilml_core.cost import Network
+from veilml_core.mapping import Mapper, serial_map
 from veilml_core.ot.interface import OtKeys
 from veilml_core.ot.silent import SILENT, silent_keys
 from veilml_core.ot.softspoken import SOFTSPOKEN
 from veilml_core.ot_setup import reverse_ot, start_ot
 from veilml_core.party import Party
+from veilml_core.symmetric import digest
 
 Result = TypeVar("Result")
 Rest = ParamSpec("Rest")
 
+PROTOCOL_VERSION = 3
 _LEAST_SILENT_GAIN = 0.03  # seconds, below which a process need not load the compiled kernels
 
 
 class Peers:
     """Making one runs the base OTs. The servers agree on `session` and `network`, not on `first`."""
 
-    def __init__(self, link: Link, session: bytes, first: bool, network: Network) -> None:
+    def __init__(
+        self, link: Link, session: bytes, first: bool, network: Network, mapper: Mapper = serial_map
+    ) -> None:
         self.session, self.first, self.network, self._link = session, first, network, link
-        keys = link.run(partial(start_ot, session=session, first=first))
+        # Ray's workers exchange no version, so it goes into the OTs, whose check fails where two differ.
+        ot_session = digest("job-ots", session, bytes([PROTOCOL_VERSION]))
+        keys = link.run(partial(start_ot, session=ot_session, first=first, mapper=mapper))
         self._keys = link.run(partial(reverse_ot, keys=keys))
         self._slots = [self._keys] * MOST_LANES
 
@@ -35,8 +42,8 @@ class Peers:
             partial(self._lane, self._keys, self.first, lambda party: task(party, *arguments, **named))
         )
 
-    def map(self, tasks: Iterable[Callable[[Party], Result]]) -> Iterator[Result]:
-        """A lane for each task, several at once. The servers hold in turn, to even out their work.
+    def map(self, tasks: Iterable[Callable[[Party], Result]], count: int) -> Iterator[Result]:
+        """A lane for each of `count` tasks, several at once. The servers hold in turn, to share the work.
 
         Lanes take the slots in turn too. A lane starts only after the last one in its slot has ended.
         """
@@ -44,7 +51,7 @@ class Peers:
             partial(self._lane, self._slots[index % MOST_LANES], self._holds(index), task)
             for index, task in enumerate(tasks)
         )
-        return self._link.map(lanes, MOST_LANES)
+        return self._link.map(lanes, min(count, MOST_LANES))
 
     def choose_ots(self, holders_ots: float, choosers_ots: float) -> None:
         """Make `map`'s OTs silent in each direction where it pays, given roughly how many a slot takes."""
@@ -52,10 +59,8 @@ class Peers:
         if holders_gain < _LEAST_SILENT_GAIN:  # the holder always sends the more
             return
         for slot in range(MOST_LANES):
-            silent = silent_keys(self._keys)
-            choosers = silent if choosers_gain > 0 else self._keys
-            sending, receiving = (silent, choosers) if self._holds(slot) else (choosers, silent)
-            self._slots[slot] = OtKeys(self.session, sending.sender, receiving.receiver)
+            holds, both_ways = self._holds(slot), choosers_gain > 0
+            self._slots[slot] = silent_keys(self._keys, holds or both_ways, not holds or both_ways)
 
     def _silent_gain(self, ots: float) -> float:
         return self.network.seconds(SOFTSPOKEN.of(ots)) - self.network.seconds(SILENT.of(ots))

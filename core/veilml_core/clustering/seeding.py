@@ -22,7 +22,8 @@ from veilml_core.conversions import widen
 from veilml_core.party import Party
 from veilml_core.products import Words
 from veilml_core.ring import XOR, Bits, Elements, ring
-from veilml_core.shares import is_negative, times_bit
+from veilml_core.shares import times_bit
+from veilml_core.sign import is_negative
 
 
 @dataclass(frozen=True, repr=False)

@@ -123,7 +123,7 @@ class LocalShards:
 
     def _results(self, task: Task[Result]) -> Iterator[Result]:
         shards = map(self._shard, self._indexes, self.spans)
-        return self._peers.map(partial(_run_on, task, shard) for shard in shards)
+        return self._peers.map((partial(_run_on, task, shard) for shard in shards), len(self.spans))
 
     def _shard(self, index: int, span: slice) -> Shard:
         if index in self._resident:

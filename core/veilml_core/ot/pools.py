@@ -42,7 +42,7 @@ class _Queue:
         return np.concatenate([*taken, last]) if any(map(len, taken)) else last
 
 
-class _Pool:
+class Pool:
     def __init__(self, *arrays: NDArray[Any]) -> None:
         self.size, self._queues = len(arrays[0]), [_Queue(array) for array in arrays]
 
@@ -56,16 +56,16 @@ class _Pool:
         return [queue.take(count) for queue in self._queues]
 
 
-Pool = TypeVar("Pool", bound=_Pool)
+AnyPool = TypeVar("AnyPool", bound=Pool)
 
 
-def joined(pools: list[Pool]) -> Pool:
+def joined(pools: list[AnyPool]) -> AnyPool:
     for pool in pools[1:]:
         pools[0].add(pool)
     return pools[0]
 
 
-class ChooserPool(_Pool):
+class ChooserPool(Pool):
     """Made from keys, and their random choices."""
 
     def choose(self, bits: Bits) -> tuple[Blocks, bytes]:
@@ -74,7 +74,7 @@ class ChooserPool(_Pool):
         return keys.reshape(*bits.shape, 2), pack_bits(choices ^ bits.ravel())
 
 
-class HolderPool(_Pool):
+class HolderPool(Pool):
     def __init__(self, keys: Blocks, delta: Delta) -> None:
         super().__init__(keys)
         self.delta = delta

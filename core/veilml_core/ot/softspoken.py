@@ -19,7 +19,9 @@ from veilml_core.cost import Cost
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.ot import trees
 from veilml_core.ot.delta import Delta
-from veilml_core.ot.interface import OtCost
+from veilml_core.ot.interface import Lane, OtCost
+from veilml_core.ot.naor_pinkas import FromThreeOts
+from veilml_core.ot.one_of_eight import OneOfEight
 from veilml_core.ot.pools import ChooserPool, HolderPool, joined
 from veilml_core.ot.transpose import transpose_into
 from veilml_core.ring import Buffer
@@ -28,7 +30,7 @@ from veilml_core.symmetric import BLOCK, Blocks, Permutation, as_blocks, counter
 GROUPS = 64  # group g owns columns g and 64 + g
 TREES_SIZE = GROUPS * 4 * BLOCK + 32
 SEEDS_SHAPE = 3, GROUPS  # of a sender's seeds
-SOFTSPOKEN = OtCost(start=Cost(), each=Cost(seconds=60e-9, bytes=8))
+SOFTSPOKEN = OtCost(start=Cost(), each=Cost(seconds=60e-9, bytes=8), one_of_eight=Cost(220e-9, 24))
 _PIECE = 1 << 17  # OTs in one message: enough to hide its fixed cost, few enough to stay in cache
 _TILE_BLOCKS = 136  # a tile's streams stay in the level 2 cache
 _CHECK_SIZE = BLOCK + 32
@@ -71,10 +73,18 @@ def _inconsistent() -> VeilError:
     return VeilError(Reason.INCONSISTENT_OT, "The OT extension failed its consistency check.")
 
 
-class SoftSpokenReceiver:
-    """Built from both keys of 128 base OTs. `trees` must reach the sender before the first extension."""
-
+class _End:
     is_silent = False
+
+    def start(self, channel: Channel) -> None:
+        """Every extension stands alone."""
+
+    def one_of_eight(self, lane: Lane) -> OneOfEight:
+        return FromThreeOts(lane)
+
+
+class SoftSpokenReceiver(_End):
+    """Built from both keys of 128 base OTs. `trees` must reach the sender before the first extension."""
 
     def __init__(self, session: bytes, base_pairs: Blocks) -> None:
         generator = _tree_generator(session)
@@ -114,10 +124,8 @@ class SoftSpokenReceiver:
         return ChooserPool(keys[:count], choices), message
 
 
-class SoftSpokenSender:
+class SoftSpokenSender(_End):
     """Holds delta, and three of each group's four seeds, ordered by leaf number xor the missing one."""
-
-    is_silent = False
 
     def __init__(self, session: bytes, delta: Delta, seeds: Blocks) -> None:
         self.delta, self.seeds, self._session = delta, seeds, session

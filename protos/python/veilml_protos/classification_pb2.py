@@ -26,7 +26,7 @@ from veilml_protos import frame_pb2 as veilml_dot_v1_dot_frame__pb2
 from veilml_protos import shape_pb2 as veilml_dot_v1_dot_shape__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilml/v1/classification.proto\x12\tveilml.v1\x1a\x15veilml/v1/frame.proto\x1a\x15veilml/v1/shape.proto\"\x98\x01\n\x12OpenSessionRequest\x12\x19\n\x11protocol_versions\x18\x01 \x03(\r\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\r\n\x05point\x18\x06 \x01(\x0c\x12\x14\n\x0cknown_shares\x18\x07 \x03(\x0c\"\xc4\x01\n\x07Session\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x12\n\nsession_id\x18\x02 \x01(\x0c\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06schema\x18\x04 \x01(\x0c\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x06 \x01(\x0c\x12\x0e\n\x06points\x18\x07 \x01(\x0c\x12\x14\n\x0cidle_seconds\x18\x08 \x01(\r\x12\x10\n\x08share_id\x18\t \x01(\x0c\"[\n\x13OpenSessionResponse\x12%\n\x07session\x18\x01 \x01(\x0b\x32\x12.veilml.v1.SessionH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"s\n\x05\x42\x61tch\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0c\n\x04rows\x18\x02 \x01(\r\x12\x12\n\nrows_ahead\x18\x03 \x01(\x04\x12\r\n\x05trees\x18\x04 \x01(\x0c\x12%\n\x08schedule\x18\x05 \x01(\x0b\x32\x13.veilml.v1.Schedule\"\xc0\x01\n\x08Schedule\x12*\n\x06method\x18\x01 \x01(\x0e\x32\x1a.veilml.v1.Schedule.Method\x12\x0e\n\x06silent\x18\x02 \x01(\x08\x12\r\n\x05lanes\x18\x03 \x01(\r\x12\x0e\n\x06\x63hunks\x18\x04 \x01(\r\"Y\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x12\n\x0eMETHOD_LOOKUPS\x10\x01\x12\x10\n\x0cMETHOD_DENSE\x10\x02\x12\x11\n\rMETHOD_SPARSE\x10\x03\"Q\n\x0cScoreRequest\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Batch\x12\x11\n\textension\x18\x02 \x01(\x0c\x12\r\n\x05\x66lips\x18\x03 \x01(\x0c\"A\n\rScoreResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\x0e\n\x06tables\x18\x02 \x01(\x0c\x12\x0e\n\x06ticket\x18\x03 \x01(\x0c\"B\n\rDecideRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\x12\r\n\x05\x66lips\x18\x03 \x01(\x0c\"C\n\x0e\x44\x65\x63ideResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\r\n\x05gates\x18\x02 \x01(\x0c\x12\x10\n\x08\x64\x65\x63oding\x18\x03 \x01(\x0c\"\'\n\x11\x46\x65tchTableRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\"4\n\x12\x46\x65tchTableResponse\x12\x10\n\x08table_id\x18\x01 \x01(\x0c\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"z\n\x12ScoreSparseRequest\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Batch\x12\x10\n\x08table_id\x18\x02 \x01(\x0c\x12\x0f\n\x07\x64igests\x18\x03 \x01(\x0c\x12\x11\n\textension\x18\x04 \x01(\x0c\x12\r\n\x05\x66lips\x18\x05 \x01(\x0c\"F\n\x13ScoreSparseResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\r\n\x05gates\x18\x02 \x01(\x0c\x12\x0e\n\x06ticket\x18\x03 \x01(\x0c\"_\n\x0f\x43lassifyRequest\x12!\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.BatchH\x00\x12!\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x10.veilml.v1.FrameH\x00\x42\x06\n\x04part\"3\n\x10\x43lassifyResponse\x12\x1f\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Frame\"4\n\x0e\x43ollectRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\"&\n\x0f\x43ollectResponse\x12\x13\n\x0bindex_share\x18\x01 \x01(\x0c\")\n\x13\x43loseSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\"\x16\n\x14\x43loseSessionResponse2\xd9\x04\n\x15\x43lassificationService\x12N\n\x0bOpenSession\x12\x1d.veilml.v1.OpenSessionRequest\x1a\x1e.veilml.v1.OpenSessionResponse0\x01\x12:\n\x05Score\x12\x17.veilml.v1.ScoreRequest\x1a\x18.veilml.v1.ScoreResponse\x12=\n\x06\x44\x65\x63ide\x12\x18.veilml.v1.DecideRequest\x1a\x19.veilml.v1.DecideResponse\x12K\n\nFetchTable\x12\x1c.veilml.v1.FetchTableRequest\x1a\x1d.veilml.v1.FetchTableResponse0\x01\x12L\n\x0bScoreSparse\x12\x1d.veilml.v1.ScoreSparseRequest\x1a\x1e.veilml.v1.ScoreSparseResponse\x12G\n\x08\x43lassify\x12\x1a.veilml.v1.ClassifyRequest\x1a\x1b.veilml.v1.ClassifyResponse(\x01\x30\x01\x12@\n\x07\x43ollect\x12\x19.veilml.v1.CollectRequest\x1a\x1a.veilml.v1.CollectResponse\x12O\n\x0c\x43loseSession\x12\x1e.veilml.v1.CloseSessionRequest\x1a\x1f.veilml.v1.CloseSessionResponseBM\n\tveilml.v1B\x13\x43lassificationProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eveilml/v1/classification.proto\x12\tveilml.v1\x1a\x15veilml/v1/frame.proto\x1a\x15veilml/v1/shape.proto\"\x98\x01\n\x12OpenSessionRequest\x12\x19\n\x11protocol_versions\x18\x01 \x03(\r\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0cowner_key_id\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\r\n\x05point\x18\x06 \x01(\x0c\x12\x14\n\x0cknown_shares\x18\x07 \x03(\x0c\"\xc4\x01\n\x07Session\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x12\n\nsession_id\x18\x02 \x01(\x0c\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06schema\x18\x04 \x01(\x0c\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.veilml.v1.Shape\x12\x11\n\towner_key\x18\x06 \x01(\x0c\x12\x0e\n\x06points\x18\x07 \x01(\x0c\x12\x14\n\x0cidle_seconds\x18\x08 \x01(\r\x12\x10\n\x08share_id\x18\t \x01(\x0c\"[\n\x13OpenSessionResponse\x12%\n\x07session\x18\x01 \x01(\x0b\x32\x12.veilml.v1.SessionH\x00\x12\x15\n\x0b\x63iphertexts\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"s\n\x05\x42\x61tch\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0c\n\x04rows\x18\x02 \x01(\r\x12\x12\n\nrows_ahead\x18\x03 \x01(\x04\x12\r\n\x05trees\x18\x04 \x01(\x0c\x12%\n\x08schedule\x18\x05 \x01(\x0b\x32\x13.veilml.v1.Schedule\"\xf1\x01\n\x08Schedule\x12.\n\x06method\x18\x01 \x01(\x0e\x32\x1a.veilml.v1.Schedule.MethodB\x02\x18\x01\x12\x0e\n\x06silent\x18\x02 \x01(\x08\x12\r\n\x05lanes\x18\x03 \x01(\r\x12\x0e\n\x06\x63hunks\x18\x04 \x01(\r\x12+\n\x07product\x18\x05 \x01(\x0e\x32\x1a.veilml.v1.Schedule.Method\"Y\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x12\n\x0eMETHOD_LOOKUPS\x10\x01\x12\x10\n\x0cMETHOD_DENSE\x10\x02\x12\x11\n\rMETHOD_SPARSE\x10\x03\"Q\n\x0cScoreRequest\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Batch\x12\x11\n\textension\x18\x02 \x01(\x0c\x12\r\n\x05\x66lips\x18\x03 \x01(\x0c\"A\n\rScoreResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\x0e\n\x06tables\x18\x02 \x01(\x0c\x12\x0e\n\x06ticket\x18\x03 \x01(\x0c\"B\n\rDecideRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\x12\r\n\x05\x66lips\x18\x03 \x01(\x0c\"C\n\x0e\x44\x65\x63ideResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\r\n\x05gates\x18\x02 \x01(\x0c\x12\x10\n\x08\x64\x65\x63oding\x18\x03 \x01(\x0c\"\'\n\x11\x46\x65tchTableRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\"4\n\x12\x46\x65tchTableResponse\x12\x10\n\x08table_id\x18\x01 \x01(\x0c\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"z\n\x12ScoreSparseRequest\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Batch\x12\x10\n\x08table_id\x18\x02 \x01(\x0c\x12\x0f\n\x07\x64igests\x18\x03 \x01(\x0c\x12\x11\n\textension\x18\x04 \x01(\x0c\x12\r\n\x05\x66lips\x18\x05 \x01(\x0c\"F\n\x13ScoreSparseResponse\x12\x10\n\x08hash_key\x18\x01 \x01(\x0c\x12\r\n\x05gates\x18\x02 \x01(\x0c\x12\x0e\n\x06ticket\x18\x03 \x01(\x0c\"_\n\x0f\x43lassifyRequest\x12!\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.veilml.v1.BatchH\x00\x12!\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x10.veilml.v1.FrameH\x00\x42\x06\n\x04part\"3\n\x10\x43lassifyResponse\x12\x1f\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x10.veilml.v1.Frame\"4\n\x0e\x43ollectRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\"&\n\x0f\x43ollectResponse\x12\x13\n\x0bindex_share\x18\x01 \x01(\x0c\")\n\x13\x43loseSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\x0c\"\x16\n\x14\x43loseSessionResponse2\xd9\x04\n\x15\x43lassificationService\x12N\n\x0bOpenSession\x12\x1d.veilml.v1.OpenSessionRequest\x1a\x1e.veilml.v1.OpenSessionResponse0\x01\x12:\n\x05Score\x12\x17.veilml.v1.ScoreRequest\x1a\x18.veilml.v1.ScoreResponse\x12=\n\x06\x44\x65\x63ide\x12\x18.veilml.v1.DecideRequest\x1a\x19.veilml.v1.DecideResponse\x12K\n\nFetchTable\x12\x1c.veilml.v1.FetchTableRequest\x1a\x1d.veilml.v1.FetchTableResponse0\x01\x12L\n\x0bScoreSparse\x12\x1d.veilml.v1.ScoreSparseRequest\x1a\x1e.veilml.v1.ScoreSparseResponse\x12G\n\x08\x43lassify\x12\x1a.veilml.v1.ClassifyRequest\x1a\x1b.veilml.v1.ClassifyResponse(\x01\x30\x01\x12@\n\x07\x43ollect\x12\x19.veilml.v1.CollectRequest\x1a\x1a.veilml.v1.CollectResponse\x12O\n\x0c\x43loseSession\x12\x1e.veilml.v1.CloseSessionRequest\x1a\x1f.veilml.v1.CloseSessionResponseBM\n\tveilml.v1B\x13\x43lassificationProtoP\x01Z\x1dveilml/gen/veilml/v1;veilmlv1\xaa\x02\tVeilml.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,6 +34,8 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'veilml.v1.classification_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\tveilml.v1B\023ClassificationProtoP\001Z\035veilml/gen/veilml/v1;veilmlv1\252\002\tVeilml.V1'
+  _globals['_SCHEDULE'].fields_by_name['method']._loaded_options = None
+  _globals['_SCHEDULE'].fields_by_name['method']._serialized_options = b'\030\001'
   _globals['_OPENSESSIONREQUEST']._serialized_start=92
   _globals['_OPENSESSIONREQUEST']._serialized_end=244
   _globals['_SESSION']._serialized_start=247
@@ -43,37 +45,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BATCH']._serialized_start=538
   _globals['_BATCH']._serialized_end=653
   _globals['_SCHEDULE']._serialized_start=656
-  _globals['_SCHEDULE']._serialized_end=848
-  _globals['_SCHEDULE_METHOD']._serialized_start=759
-  _globals['_SCHEDULE_METHOD']._serialized_end=848
-  _globals['_SCOREREQUEST']._serialized_start=850
-  _globals['_SCOREREQUEST']._serialized_end=931
-  _globals['_SCORERESPONSE']._serialized_start=933
-  _globals['_SCORERESPONSE']._serialized_end=998
-  _globals['_DECIDEREQUEST']._serialized_start=1000
-  _globals['_DECIDEREQUEST']._serialized_end=1066
-  _globals['_DECIDERESPONSE']._serialized_start=1068
-  _globals['_DECIDERESPONSE']._serialized_end=1135
-  _globals['_FETCHTABLEREQUEST']._serialized_start=1137
-  _globals['_FETCHTABLEREQUEST']._serialized_end=1176
-  _globals['_FETCHTABLERESPONSE']._serialized_start=1178
-  _globals['_FETCHTABLERESPONSE']._serialized_end=1230
-  _globals['_SCORESPARSEREQUEST']._serialized_start=1232
-  _globals['_SCORESPARSEREQUEST']._serialized_end=1354
-  _globals['_SCORESPARSERESPONSE']._serialized_start=1356
-  _globals['_SCORESPARSERESPONSE']._serialized_end=1426
-  _globals['_CLASSIFYREQUEST']._serialized_start=1428
-  _globals['_CLASSIFYREQUEST']._serialized_end=1523
-  _globals['_CLASSIFYRESPONSE']._serialized_start=1525
-  _globals['_CLASSIFYRESPONSE']._serialized_end=1576
-  _globals['_COLLECTREQUEST']._serialized_start=1578
-  _globals['_COLLECTREQUEST']._serialized_end=1630
-  _globals['_COLLECTRESPONSE']._serialized_start=1632
-  _globals['_COLLECTRESPONSE']._serialized_end=1670
-  _globals['_CLOSESESSIONREQUEST']._serialized_start=1672
-  _globals['_CLOSESESSIONREQUEST']._serialized_end=1713
-  _globals['_CLOSESESSIONRESPONSE']._serialized_start=1715
-  _globals['_CLOSESESSIONRESPONSE']._serialized_end=1737
-  _globals['_CLASSIFICATIONSERVICE']._serialized_start=1740
-  _globals['_CLASSIFICATIONSERVICE']._serialized_end=2341
+  _globals['_SCHEDULE']._serialized_end=897
+  _globals['_SCHEDULE_METHOD']._serialized_start=808
+  _globals['_SCHEDULE_METHOD']._serialized_end=897
+  _globals['_SCOREREQUEST']._serialized_start=899
+  _globals['_SCOREREQUEST']._serialized_end=980
+  _globals['_SCORERESPONSE']._serialized_start=982
+  _globals['_SCORERESPONSE']._serialized_end=1047
+  _globals['_DECIDEREQUEST']._serialized_start=1049
+  _globals['_DECIDEREQUEST']._serialized_end=1115
+  _globals['_DECIDERESPONSE']._serialized_start=1117
+  _globals['_DECIDERESPONSE']._serialized_end=1184
+  _globals['_FETCHTABLEREQUEST']._serialized_start=1186
+  _globals['_FETCHTABLEREQUEST']._serialized_end=1225
+  _globals['_FETCHTABLERESPONSE']._serialized_start=1227
+  _globals['_FETCHTABLERESPONSE']._serialized_end=1279
+  _globals['_SCORESPARSEREQUEST']._serialized_start=1281
+  _globals['_SCORESPARSEREQUEST']._serialized_end=1403
+  _globals['_SCORESPARSERESPONSE']._serialized_start=1405
+  _globals['_SCORESPARSERESPONSE']._serialized_end=1475
+  _globals['_CLASSIFYREQUEST']._serialized_start=1477
+  _globals['_CLASSIFYREQUEST']._serialized_end=1572
+  _globals['_CLASSIFYRESPONSE']._serialized_start=1574
+  _globals['_CLASSIFYRESPONSE']._serialized_end=1625
+  _globals['_COLLECTREQUEST']._serialized_start=1627
+  _globals['_COLLECTREQUEST']._serialized_end=1679
+  _globals['_COLLECTRESPONSE']._serialized_start=1681
+  _globals['_COLLECTRESPONSE']._serialized_end=1719
+  _globals['_CLOSESESSIONREQUEST']._serialized_start=1721
+  _globals['_CLOSESESSIONREQUEST']._serialized_end=1762
+  _globals['_CLOSESESSIONRESPONSE']._serialized_start=1764
+  _globals['_CLOSESESSIONRESPONSE']._serialized_end=1786
+  _globals['_CLASSIFICATIONSERVICE']._serialized_start=1789
+  _globals['_CLASSIFICATIONSERVICE']._serialized_end=2390
 # @@protoc_insertion_point(module_scope)

@@ -19,6 +19,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
@@ -217,13 +222,25 @@ class Schedule(_message.Message):
     SILENT_FIELD_NUMBER: _builtins.int
     LANES_FIELD_NUMBER: _builtins.int
     CHUNKS_FIELD_NUMBER: _builtins.int
-    method: Global___Schedule.Method.ValueType
+    PRODUCT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def method(self) -> Global___Schedule.Method.ValueType:
+        """Release 0.2's stream, which no later runner serves."""
+
+    @method.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def method(self, value: Global___Schedule.Method.ValueType) -> None:
+        """Release 0.2's stream, which no later runner serves."""
+
     silent: _builtins.bool
     """Whether the runner's OTs are silent ones."""
     lanes: _builtins.int
     """Chunks in flight, from 1 to 4."""
     chunks: _builtins.int
     """The rows are cut into this many chunks, from `lanes` to 32."""
+    product: Global___Schedule.Method.ValueType
+    """It has a field of its own, so that the two streams refuse each other."""
     def __init__(
         self,
         *,
@@ -231,10 +248,11 @@ class Schedule(_message.Message):
         silent: _builtins.bool = ...,
         lanes: _builtins.int = ...,
         chunks: _builtins.int = ...,
+        product: Global___Schedule.Method.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunks", b"chunks", "lanes", b"lanes", "method", b"method", "silent", b"silent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunks", b"chunks", "lanes", b"lanes", "method", b"method", "product", b"product", "silent", b"silent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,10 +4,11 @@ import threading
 from contextlib import suppress
 from functools import partial
 
+from veilml_common.concurrency import parallel_map
 from veilml_common.jobs import Terms, problem_of, terms_digest, uploads_digest
 from veilml_common.transport.status import translated
 from veilml_core.channel import Channel
-from veilml_core.clustering.peers import Peers
+from veilml_core.clustering.peers import PROTOCOL_VERSION, Peers
 from veilml_core.cost import Network
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_core.symmetric import digest
@@ -23,7 +24,6 @@ from veilml_services.runner.jobs.spread.placement import Placement, Resources
 from veilml_services.runner.jobs.table import STORE, StoredTable
 from veilml_services.runner.jobs.traffic import PeerStream
 
-PROTOCOL_VERSION = 2
 RENEW_SECONDS = 0.5
 CALL_SECONDS = 20.0
 _HOPELESS = {
@@ -101,7 +101,7 @@ class Attempt:
         session = digest(
             "job attempt", opening.terms_digest, opening.uploads_digest, lease.attempt.id.encode()
         )
-        peers = Peers(link, session, leads, Network(opening.round_trip_seconds))
+        peers = Peers(link, session, leads, Network(opening.round_trip_seconds), parallel_map)
         table = StoredTable(self._store, lease, self._terms)
         open_shards = partial(self._placement.open_shards, peers, peer_ca)
         self._job = job = job_for(Workspace(self._terms, lease, peers, table, open_shards))

@@ -10,6 +10,7 @@ import grpc
 from veilml_common.jobs import Terms, problem_of
 from veilml_common.transport.multiplexer import Multiplexer
 from veilml_common.transport.status import translated
+from veilml_core.clustering.peers import PROTOCOL_VERSION
 from veilml_core.errors import Reason, VeilError, malformed
 from veilml_protos import job_store_pb2 as store
 from veilml_protos import peer_pb2 as pb
@@ -20,7 +21,7 @@ from veilml_services.common.callers import (
 )
 from veilml_services.common.logs import log
 from veilml_services.common.roles import RUNNER
-from veilml_services.runner.jobs.attempt import CALL_SECONDS, PROTOCOL_VERSION, Attempt
+from veilml_services.runner.jobs.attempt import CALL_SECONDS, Attempt
 from veilml_services.runner.jobs.peer import Peer, caller_among
 from veilml_services.runner.jobs.spread.placement import Resources
 from veilml_services.runner.jobs.table import STORE
