@@ -13,7 +13,7 @@ x-confined: &confined
 
 x-service: &service
   <<: *confined
-  image: veilml:0.2.0
+  image: veilml:0.3.0
   pull_policy: never
   env_file: [{path: .env, required: false}]
   tmpfs: [/tmp]
@@ -27,7 +27,7 @@ x-ray-access: &ray-access
 services:
   init:
     <<: *confined
-    image: veilml:0.2.0
+    image: veilml:0.3.0
     pull_policy: never
     build: {context: ../.., dockerfile: deploy/Dockerfile}
     entrypoint: [sh, /scripts/init.sh]
@@ -77,7 +77,7 @@ services:
 
   protocol-runner:
     <<: *service
-    image: veilml${VEILML_RAY_ADDRESS:+-ray}:0.2.0
+    image: veilml${VEILML_RAY_ADDRESS:+-ray}:0.3.0
     command: [protocol-runner]
     environment:
       <<: *ray-access
@@ -106,7 +106,7 @@ services:
   ray:
     <<: *confined
     profiles: [ray]
-    image: veilml-ray:0.2.0
+    image: veilml-ray:0.3.0
     pull_policy: never
     build: {context: ../.., dockerfile: deploy/Dockerfile, args: {EXTRA: ray}}
     entrypoint: [sh, /scripts/ray.sh]

@@ -24,7 +24,7 @@ spec:
           initContainers:
             # Nodes call each other by address, so each pod gets a certificate for its own.
             - name: certify
-              image: veilml-ray:0.2.0
+              image: veilml-ray:0.3.0
               args: [certify, /authority, /ray-tls, --host, $(POD_IP), --host, $(FQ_RAY_IP), --host, ray-head-svc]
               env:
                 - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
@@ -41,7 +41,7 @@ spec:
         containers:
           - <<: &node
               name: ray
-              image: veilml-ray:0.2.0
+              image: veilml-ray:0.3.0
               securityContext: *restricted
               # KubeRay's own probes ask the dashboard, which is off.
               readinessProbe: {tcpSocket: {port: 8077}, periodSeconds: 5}
@@ -97,7 +97,7 @@ spec:
           containers:
             - <<: &worker
                 <<: *node
-                image: veilml-ray:0.2.0  # again, since kustomize renames no image under a nested merge
+                image: veilml-ray:0.3.0  # again, since kustomize renames no image under a nested merge
                 envFrom: [{configMapRef: {name: ray-workers}}]
                 resources:
                   requests: {cpu: "4", memory: 6Gi}

@@ -28,4 +28,4 @@ configMapGenerator:
 patches:
   - target: {kind: Deployment, name: protocol-runner}
     patch: |
-      - {op: replace, path: /spec/template/spec/containers/0/image, value: "veilml-ray:0.2.0"}
+      - {op: replace, path: /spec/template/spec/containers/0/image, value: "veilml-ray:0.3.0"}

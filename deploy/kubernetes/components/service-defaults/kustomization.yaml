@@ -5,4 +5,4 @@ patches:
   - path: deployment.yaml
     target: {kind: Deployment}
 images:
-  - {name: veilml, newTag: 0.2.0}
+  - {name: veilml, newTag: 0.3.0}
