@@ -87,7 +87,7 @@ class _FromFoldedKeys:
     def take(self, count: int, pads: int) -> tuple[Octets, Octets]:
         (keys,) = self._pool.take(count)
         self._expected -= count
-        known_keys, out = Chain(len(self._offsets), keys.size), np.empty((pads, count), np.uint8)
+        known_keys, out = Chain(len(self._offsets), 2 + keys.size), np.empty((pads, count), np.uint8)
         kernels.offset_keys(keys.reshape(-1), self._offsets, known_keys.words)
         kernels.hash_to_pads(*self._permutation(known_keys), out)
         return out, keys.view(np.uint8)[:, 0] & np.uint8(ENTRIES - 1)

@@ -103,31 +103,41 @@ def add_code(leaves: Blocks, choice_mask: np.uint64, table: Blocks, code: NDArra
         leaves[line, 0], leaves[line, 1] = key
 
 
+@_compiled("void(u8[:, :, :, ::1], intp[:, :])")
+def flip_choices(keys: Blocks, leaves: NDArray[np.intp]) -> None:
+    """In keys [group, node, tree, 2], at one leaf of each tree of each plane: [group, plane * tree]."""
+    for group in range(len(leaves)):
+        for place, leaf in enumerate(leaves[group]):
+            plane, tree = divmod(place, keys.shape[2])
+            keys[group, leaf, tree, 0] ^= _ONE << np.uint64(plane)
+
+
 @_compiled("void(u8[::1], u8[:, ::1], u8[:, ::1])")
 def offset_keys(keys: Blocks, offsets: Blocks, shifted: Blocks) -> None:
-    """[offset, word]: all the keys xor each offset."""
+    """[offset, word]: a block of zeros and then all the keys, xor each offset."""
     for entry in range(len(offsets)):
         low, high = offsets[entry]
+        shifted[entry, 0], shifted[entry, 1] = low, high
         for key in range(len(keys) // 2):
-            shifted[entry, 2 * key], shifted[entry, 2 * key + 1] = (
-                keys[2 * key] ^ low,
-                keys[2 * key + 1] ^ high,
-            )
+            shifted[entry, 2 * key + 2] = keys[2 * key] ^ low
+            shifted[entry, 2 * key + 3] = keys[2 * key + 1] ^ high
 
 
 @_compiled("void(u8[:, ::1], u8[:, ::1], u8[:, ::1], u1[:, ::1])")
-def hash_to_pads(keys: Blocks, chained: Blocks, previous: Blocks, pads: NDArray[np.uint8]) -> None:
-    """Bit v of pad j is bit v of byte j of pi(x) xor x, for the key x of entry v. Keys are [entry, word].
+def hash_to_pads(shifted: Blocks, chained: Blocks, previous: Blocks, pads: NDArray[np.uint8]) -> None:
+    """Bit v of pad j is bit v of byte j of pi(x) xor x, for the key x of entry v, from `offset_keys`.
 
     The chooser has one key for each OT, and takes all eight bits from it.
     """
-    entries, words = keys.shape
-    hashes = np.zeros(words, np.uint64)
+    entries, words = shifted.shape
+    hashes = shifted[0] ^ previous[0]  # the same for every entry, since its offset cancels
     for entry in range(entries):
         mask = _FIRST_BIT_OF_EACH_BYTE << np.uint64(entry) if entries > 1 else ~np.uint64(0)
         for word in range(words):
-            hashes[word] ^= (chained[entry, word] ^ previous[entry, word] ^ keys[entry, word]) & mask
-    halves = hashes.reshape(-1, 2).T.copy()
+            hashes[word] ^= chained[entry, word] & mask
+    halves = np.empty((2, pads.shape[1]), np.uint64)
+    for place in range(pads.shape[1]):
+        halves[0, place], halves[1, place] = hashes[2 * place + 2], hashes[2 * place + 3]
     for number in range(len(pads)):
         half, shift = halves[number // 8], np.uint64(8 * (number % 8))
         for place in range(len(half)):

@@ -89,9 +89,7 @@ class Rounds(ABC):
             channel.flush()  # so that the receiver grows its trees meanwhile
         choice_mask = (1 << self.planes) - 1
         kernels.add_code(groups.reshape(-1, 2), choice_mask, self._table, _code()[span].reshape(-1))
-        by_tree = groups.reshape(len(groups), -1, GROUP_TREES, 2)
-        for plane in range(self.planes):
-            self._trees.add_noise(tree_keys[:, :, plane * GROUP_TREES :][:, :, :GROUP_TREES], by_tree, plane)
+        self._trees.add_noise(tree_keys, groups.reshape(len(groups), -1, GROUP_TREES, 2))
 
 
 class CorrelatedRounds(Rounds):

@@ -28,8 +28,8 @@ class Trees(ABC):
         """The leaves."""
 
     @abstractmethod
-    def add_noise(self, tree_keys: Blocks, keys: Blocks, bit: int) -> None:
-        """Flip that bit of the keys [group, node, tree, 2] whose leaves differ between the two sides."""
+    def add_noise(self, tree_keys: Blocks, keys: Blocks) -> None:
+        """Flip bit p of the keys [group, node, tree, 2] whose leaves in plane p differ between the sides."""
 
     def _split(self, parents: Chain) -> tuple[Chain, Blocks]:
         """The next level, and the XOR of each tree's left children."""
@@ -57,7 +57,7 @@ class SendersTrees(Trees):
         channel.send((np.stack(left_sums, axis=1) ^ tree_keys.reshape(groups, DEPTH, -1)).tobytes())
         return nodes.words
 
-    def add_noise(self, tree_keys: Blocks, keys: Blocks, bit: int) -> None:
+    def add_noise(self, tree_keys: Blocks, keys: Blocks) -> None:
         """The sender's keys are those of choice 0."""
 
 
@@ -78,9 +78,8 @@ class ReceiversTrees(Trees):
             kernels.correct_children(nodes.words, paths[:, level - 1], left_sum, wanted_sums[:, level])
         return nodes.words
 
-    def add_noise(self, tree_keys: Blocks, keys: Blocks, bit: int) -> None:
-        groups, trees = np.arange(len(keys))[:, None], np.arange(keys.shape[2])
-        keys[groups, _paths(tree_keys)[:, -1], trees, 0] ^= np.uint64(1 << bit)
+    def add_noise(self, tree_keys: Blocks, keys: Blocks) -> None:
+        kernels.flip_choices(keys, _paths(tree_keys)[:, -1])
 
 
 def _paths(tree_keys: Blocks) -> NDArray[np.intp]:
