@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Executable, select
 from sqlalchemy.event import listen
 
 from veilml_protos import model_store_pb2 as pb
@@ -12,7 +13,7 @@ from veilml_services.common.limits import RateLimiter
 from veilml_services.common.logs import log
 from veilml_services.store import spare_rows
 from veilml_services.store.checks import HOUR, clean_name, clean_token, page_size, split_page, timestamp
-from veilml_services.store.database import Database, upsert
+from veilml_services.store.database import Database, upsert, upsert_for
 from veilml_services.store.tables import audit_events as events
 
 OPERATOR = "operator"  # in place of the address of an act
@@ -94,15 +95,18 @@ def record_use(
     connection: Connection, owner: str, name: str, version: int, user: str, grant: str, rows: int
 ) -> int:
     """Add to this hour's event for the grant that pays, and return its id."""
-    insert = upsert(connection, events)
-    merge = insert.on_conflict_do_update(
-        index_elements=["unique_key"], set_={"rows": events.c.rows + insert.excluded.rows}
-    )
     event = _event(
         pb.AUDIT_ACTION_USE, owner, name=name, version=version, account=user, grant_reference=grant, rows=rows
     )
     event["unique_key"] = f"{owner}/{name}/{version}/{user}/{grant}/{int(event['time'] // HOUR)}"
-    return connection.execute(merge.returning(events.c.id), event).scalar_one()
+    return connection.execute(_adding_rows(connection.dialect.name), event).scalar_one()
+
+
+@cache
+def _adding_rows(dialect: str) -> Executable:
+    insert = upsert_for(dialect, events)
+    added = {"rows": events.c.rows + insert.excluded.rows}
+    return insert.on_conflict_do_update(index_elements=["unique_key"], set_=added).returning(events.c.id)
 
 
 def list_events(
