@@ -19,7 +19,7 @@ from veilml.schema.inputs import Choice
 from veilml_core.errors import InputError
 from veilml_core.shape import MAX_WIDTH
 
-# Comparing costs one step for each 5 bits, and a score of over 64 bits takes two machine words.
+# Few widths, so that one says little of a model. A score of over 64 bits takes two machine words.
 NARROW_WIDTHS = (*range(22, 64, 5), 64)
 WIDE_WIDTHS = tuple(range(72, MAX_WIDTH + 1, 8))
 TEXT_WIDTH = 40  # up to here, many messages share one lattice product
