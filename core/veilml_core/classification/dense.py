@@ -56,7 +56,7 @@ class DenseProduct:
 
     def cost(self, rows: int, ots: OtCost) -> Cost:
         degree, size, columns = self.parameters.degree, self.parameters.size, self.shape.columns
-        each_batch = Cost(1.6e-9 * self.lines + 16e-9 * (columns + 0.5), columns + 1) * (degree * size)
+        each_batch = Cost(1.2e-9 * self.lines + 12e-9 * (columns + 0.5), columns + 1) * (degree * size)
         each_row = Cost(1.2e-9 + 0.01e-9 * columns * size, 1) * (self.lines * size)
         return (
             each_batch * -(-rows // degree)
