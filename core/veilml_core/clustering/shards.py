@@ -25,7 +25,7 @@ from veilml_core.products import Words
 Result = TypeVar("Result")
 Labels = NDArray[np.uint8]  # XOR shares of each row's cluster
 
-RESIDENT_BYTES = 256 << 20  # what one process keeps of one job's shards between passes
+RESIDENT_BYTES = 224 << 20  # what one process keeps of one job's shards between passes
 _MOST_ROWS = 1 << 15
 _LEAST_ROWS = 1 << 12  # for wide rows or many clusters, below which a shard's fixed costs would dominate
 _MOST_VALUES = 1 << 20
