@@ -45,7 +45,8 @@ def best_of_k(party: Party, ring: Ring, scores: Elements, tags: Bits, route: Rou
         second_wins = is_negative(party, ring, ring.subtract(scores[0], scores[1]))
         return party.public(tags[:, :1]) ^ (tags[:, :1] ^ tags[:, 1:]) * second_wins
     if len(scores) == 3:
-        later_wins = is_negative(party, ring, ring.subtract(scores[[0, 0, 1]], scores[[1, 2, 2]]))
+        earlier, later, _ = argmax.duels(3)
+        later_wins = is_negative(party, ring, ring.subtract(scores[earlier], scores[later]))
         return bit_lookup.of_shared_bits(party, later_wins, tags[:, _WINNER_OF_THREE])
     return _knockout(party, ring, scores, tags)
 

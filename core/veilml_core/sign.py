@@ -38,17 +38,13 @@ class Runs:
         return [span.stop - span.start for span in equal_spans(self.digits, self.count)]
 
     @property
-    def ots(self) -> int:
-        return LEVELS * self.digits
-
-    @property
     def table_bytes(self) -> int:
         return sum(length**2 for length in self.lengths)
 
     @property
     def missing_bits(self) -> int:
         """Zeros that are put under both shares, to fill the first digit."""
-        return self.ots - (self.width - 1) - (self.count - 1)
+        return LEVELS * self.digits - (self.width - 1) - (self.count - 1)
 
 
 @lru_cache(maxsize=256)
